@@ -1,0 +1,1 @@
+"""Reading a prepared directory, and batching it."""

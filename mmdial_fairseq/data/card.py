@@ -1,0 +1,88 @@
+"""What a checkpoint remembers of its training data, so that it stands alone."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.vocabulary import Vocabulary
+from mmdial_fairseq.errors import InputError
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Card:
+    task: str
+    vocabulary: Vocabulary
+    settings: dict[str, Any]  # the task's input limits and feature set, by config name
+    widths: dict[str, int]  # input name -> size of its vectors
+    extractors: dict[str, dict[str, Any]]  # input name -> the name and settings of its extractor
+    extra: dict[str, Any] = field(default_factory=dict)  # whatever else the task keeps, as JSON
+
+    def width(self, name: str) -> int:
+        if name not in self.widths:
+            raise InputError(
+                f"This architecture needs {name}, which DATA lacks in feature set "
+                f"'{self.settings['feature_set']}'. Make them with `mmdial extract`, then run "
+                "`mmdial prepare` again; or choose another set with --feature-set."
+            )
+        return self.widths[name]
+
+    def only(self, needs: Collection[str]) -> "Card":
+        """This card without the inputs that a model does not use."""
+        return replace(
+            self,
+            widths={name: width for name, width in self.widths.items() if name in needs},
+            extractors={name: made for name, made in self.extractors.items() if name in needs},
+        )
+
+    def require_vocabulary(self, other: Vocabulary, mine: object, theirs: object) -> None:
+        if self.vocabulary.symbols != other.symbols:
+            raise InputError(
+                f"{mine} and {theirs} have different vocabularies ({len(self.vocabulary):,} and "
+                f"{len(other):,} symbols). Prepare the data with the vocabulary that the "
+                "checkpoint was trained on (for OpenViDial: --tokenizer-from)."
+            )
+
+    def require_features(self, name: str, file: FeatureFile) -> None:
+        """Refuse features that are not of the kind that the model was trained on."""
+        if name in self.widths and file.width != self.widths[name]:
+            raise InputError(
+                f"{file.path}: its {name} are {file.width} wide, but the model takes "
+                f"{self.widths[name]}. Choose the set that it was trained on with --feature-set."
+            )
+        trained_on = self.extractors.get(name)
+        if trained_on and file.extractor and trained_on.get("name") != file.extractor.get("name"):
+            raise InputError(
+                f"{file.path}: its {name} come from {file.extractor.get('name')}, but the model "
+                f"was trained on {trained_on.get('name')}. Choose that set with --feature-set."
+            )
+
+    def to_state(self) -> dict[str, Any]:
+        """Only strings, numbers and tensors, which load with `weights_only` on."""
+        vocabulary = {
+            **{key: getattr(self.vocabulary, key) for key in ("tokenizer", "pretokenized")},
+            "symbols": "\n".join(self.vocabulary.symbols),
+            "model": torch.tensor(np.frombuffer(self.vocabulary.model, np.uint8)),
+        }
+        return {"mmdial": {**vars(self), "format": FORMAT, "vocabulary": vocabulary}}
+
+    @classmethod
+    def from_state(cls, task_state: Mapping[str, Any] | None, source: object) -> "Card":
+        if not task_state or "mmdial" not in task_state:
+            raise InputError(f"{source} was not trained with mmdial_fairseq. Use one that was.")
+        stored = dict(task_state["mmdial"])
+        if stored.pop("format") > FORMAT:
+            raise InputError(f"{source} was written by a newer mmdial_fairseq. Upgrade to load it.")
+        words = stored.pop("vocabulary")
+        vocabulary = Vocabulary(
+            tuple(words["symbols"].split("\n")),
+            words["tokenizer"],
+            words["model"].numpy().tobytes(),
+            words["pretokenized"],
+        )
+        return cls(vocabulary=vocabulary, **stored)

@@ -1,0 +1,178 @@
+"""The one feature store: an array on disk with a row for each image, never loaded whole."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import h5py
+import numpy as np
+
+from mmdial_fairseq.errors import InputError
+
+MAX_REGIONS = 256
+FLOAT16_MAX = float(np.finfo(np.float16).max)
+
+
+class FeatureStore(Protocol):
+    """What datasets ask of features, whether they are in a file or in memory."""
+
+    def read(self, rows: np.ndarray, limit: int | None = None) -> np.ndarray:
+        """Those rows in that order, with at most `limit` regions each. Zeros mean missing."""
+
+
+@dataclass(frozen=True)
+class FeatureArray:
+    """Features that are already in memory."""
+
+    values: np.ndarray
+
+    def read(self, rows: np.ndarray, limit: int | None = None) -> np.ndarray:
+        return self.values[rows][_regions(self.values.ndim, limit)]
+
+
+@dataclass(frozen=True)
+class FeatureFile:
+    """A .npy file, a dataset of an HDF5 file, or a headerless array.
+
+    Shapes are (N, D), (N, K, D) or, for pairs of regions, (N, K, K, D). The file is opened for
+    each `read`, so this survives forks and pickling, and its pages never pile up in the process.
+    """
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: str
+    dataset: str | None = None  # its name in an HDF5 file
+    mask: Path | None = None  # headerless booleans (N, K) that mark the real regions
+    extractor: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def open(cls, path: Path, *datasets: str) -> "FeatureFile":
+        """Describe a .npy file, or the first of `datasets` that an HDF5 file has."""
+        with _naming_faults(path):
+            if path.suffix.lower() == ".npy":
+                array = np.load(path, mmap_mode="r")
+                found = cls(path, array.shape, array.dtype.str)
+            else:
+                with h5py.File(path, "r", locking=False) as file:
+                    name = _choose_dataset(path, file, datasets or ("features",))
+                    extractor = _parse_extractor(file.attrs.get("extractor", "{}"))
+                    found = cls(path, file[name].shape, file[name].dtype.str, name, None, extractor)
+        if np.dtype(found.dtype).kind not in "fiu":
+            raise InputError(f"{path}: it holds {np.dtype(found.dtype)}, but features are numbers.")
+        if max(found.shape[1:-1], default=0) > MAX_REGIONS:
+            raise InputError(
+                f"{path}: its shape {found.shape} has over {MAX_REGIONS} regions an image. "
+                "Regions come before the width, as in (images, regions, width)."
+            )
+        return found
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.shape[-1]
+
+    def read(self, rows: np.ndarray, limit: int | None = None) -> np.ndarray:
+        """Those rows, as float16 if they are stored so and otherwise as float32."""
+        regions = _regions(len(self.shape), limit)[1:]
+        shape = np.broadcast_to(0, self.shape[1:])[regions].shape
+        half = np.dtype(self.dtype).kind == "f" and np.dtype(self.dtype).itemsize == 2
+        values = np.empty((len(rows), *shape), np.float16 if half else np.float32)
+        with self._array() as array, np.errstate(over="ignore"):
+            if isinstance(array, np.ndarray) and array.ndim == 2:
+                values[:] = array[rows]
+            else:
+                for position in np.argsort(rows):
+                    values[position] = array[(rows[position], *regions)]
+        if self.mask:
+            real = np.memmap(self.mask, np.bool_, "r", shape=self.shape[:2])
+            values[~real[rows, :limit]] = 0
+        self._refuse_overflow(values, rows)
+        return values
+
+    def verify(self) -> None:
+        """Refuse a file that has gone or changed its shape since it was described."""
+        with self._array():
+            pass
+
+    @contextmanager
+    def _array(self) -> Iterator[Any]:
+        with _naming_faults(self.path):
+            if self.dataset:
+                with h5py.File(self.path, "r", locking=False) as file:
+                    yield _mapped(self.path, self._unchanged(file[self.dataset]))
+            elif self.path.suffix.lower() == ".npy":
+                yield np.asarray(self._unchanged(np.load(self.path, mmap_mode="r")))
+            else:
+                yield np.asarray(np.memmap(self.path, self.dtype, "r", shape=self.shape))
+
+    def _unchanged(self, array: Any) -> Any:
+        if array.shape != self.shape:
+            raise InputError(
+                f"{self.path}: its shape is {array.shape}, but was {self.shape} when DATA was "
+                "prepared. Restore the file, or run `mmdial prepare` again."
+            )
+        return array
+
+    def _refuse_overflow(self, values: np.ndarray, rows: np.ndarray) -> None:
+        flat = values.reshape(len(rows), math.prod(values.shape[1:]))
+        if flat.dtype == np.float16:  # numpy is slow on float16: compare its bits with infinity's
+            fine = (flat.view(np.uint16) & 0x7FFF).max(1, initial=0) < 0x7C00
+        else:
+            fine = np.maximum(flat.max(1, initial=0), -flat.min(1, initial=0)) <= FLOAT16_MAX
+        if not fine.all():
+            raise InputError(
+                f"{self.path}, row {rows[fine.argmin()]}: it holds NaN, infinity or a value beyond "
+                f"±{FLOAT16_MAX:.0f}. Extract that row again, or zero it to mark it as missing."
+            )
+
+
+def _regions(ndim: int, limit: int | None) -> tuple[slice, ...]:
+    return (slice(None), *[slice(limit)] * (ndim - 2))
+
+
+def _mapped(path: Path, dataset: h5py.Dataset) -> Any:
+    """A contiguous dataset as a memory map, which is many times quicker to index."""
+    offset = dataset.id.get_offset() if dataset.id.get_storage_size() else None
+    if offset is None:
+        return dataset
+    return np.asarray(np.memmap(path, dataset.dtype, "r", offset, dataset.shape))
+
+
+def _choose_dataset(path: Path, file: h5py.File, names: tuple[str, ...]) -> str:
+    held = [name for name in file if isinstance(file[name], h5py.Dataset)]
+    for name in names:
+        if name in held:
+            return name
+    if len(held) == 1 and "features" in names:
+        return held[0]
+    raise InputError(f"{path}: expected a dataset named '{names[0]}', but found {held}.")
+
+
+def _parse_extractor(attribute: str | bytes) -> dict[str, Any]:
+    text = attribute.decode() if isinstance(attribute, bytes) else str(attribute)
+    return json.loads(text) if text.startswith("{") else {"name": text}
+
+
+@contextmanager
+def _naming_faults(path: Path) -> Iterator[None]:
+    if not os.path.isfile(path):
+        raise InputError(
+            f"{path}: this feature file is missing. Features are read where they lie: put it "
+            "back, or run `mmdial prepare` again."
+        )
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, KeyError) as error:
+        cause = "empty" if path.stat().st_size == 0 else f"cut off or not an array ({error})"
+        raise InputError(
+            f"{path}: this feature file is {cause}. Copy or extract it again."
+        ) from None

@@ -1,0 +1,136 @@
+"""`manifest.json`: what a prepared directory holds. It is written last, so it marks it as whole."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.vocabulary import Vocabulary, read_symbols
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.files import write_text
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+TOKENIZER_MODEL = "sentencepiece.model"
+DEFAULT_SET = "default"
+SPLIT_ALIASES = {"dev": "valid", "val": "valid"}
+
+
+@dataclass
+class Split:
+    counts: dict[str, int]
+    # feature set -> input ("features", "objects", "boxes", "relations") -> file
+    features: dict[str, dict[str, FeatureFile]] = field(default_factory=dict)
+    extra: dict[str, Any] = field(default_factory=dict)  # whatever else the task keeps, as JSON
+
+
+@dataclass
+class Manifest:
+    directory: Path
+    task: str
+    vocabulary: Vocabulary
+    splits: dict[str, Split] = field(default_factory=dict)
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    def split_name(self, name: str) -> str:
+        """The name under which a split is stored: `dev` and `val` stand for `valid`."""
+        for stored in (name, *self.splits):
+            same = SPLIT_ALIASES.get(stored, stored) == SPLIT_ALIASES.get(name, name)
+            if same and stored in self.splits:
+                return stored
+        raise InputError(
+            f"{self.directory} has no split '{name}'. Its splits are: {', '.join(self.splits)}."
+        )
+
+    def split(self, name: str) -> Split:
+        return self.splits[self.split_name(name)]
+
+    @classmethod
+    def load(cls, directory: Path, task: str | None = None) -> "Manifest":
+        """Read a directory's manifest, refusing one prepared for another task than `task`."""
+        path = directory / MANIFEST
+        if not path.is_file():
+            fault = f"has no {MANIFEST}" if directory.is_dir() else "does not exist"
+            raise InputError(
+                f"{directory} {fault}. Make DATA with `mmdial prepare {task or '...'}`."
+            )
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["format"] > FORMAT:
+                raise InputError(f"{path}: format {stored['format']} needs a newer mmdial_fairseq.")
+            if task and stored["task"] != task:
+                raise InputError(
+                    f"{directory} was prepared for --task {stored['task']}, not {task}."
+                )
+            has_model = stored["tokenizer"] in ("sentencepiece", "moses-bpe")
+            model = (
+                (directory / tokenizer_file(stored["tokenizer"])).read_bytes() if has_model else b""
+            )
+            symbols = read_symbols(directory)
+            if len(symbols) != stored["symbols"]:
+                raise InputError(
+                    f"{directory}: dict.txt has {len(symbols)} symbols, but the text was prepared "
+                    f"with {stored['symbols']}. Restore it, or run `mmdial prepare` again."
+                )
+            vocabulary = Vocabulary(symbols, stored["tokenizer"], model, stored["pretokenized"])
+            splits = {name: _load_split(directory, s) for name, s in stored["splits"].items()}
+            return cls(directory, stored["task"], vocabulary, splits, stored["extra"])
+        except (json.JSONDecodeError, KeyError, TypeError, OSError) as error:
+            raise InputError(
+                f"{directory} is damaged ({error!r}). Run `mmdial prepare` again."
+            ) from None
+
+    def save(self, staging: Path | None = None) -> None:
+        """Write the manifest to its directory, or to one that is about to become it."""
+        stored = {
+            "format": FORMAT,
+            "task": self.task,
+            "symbols": len(self.vocabulary),
+            "tokenizer": self.vocabulary.tokenizer,
+            "pretokenized": self.vocabulary.pretokenized,
+            "splits": {name: _store_split(self.directory, s) for name, s in self.splits.items()},
+            "extra": self.extra,
+        }
+        write_text((staging or self.directory) / MANIFEST, json.dumps(stored, indent=1) + "\n")
+
+
+def tokenizer_file(tokenizer: str) -> str:
+    return TOKENIZER_MODEL if tokenizer == "sentencepiece" else "codes.bpe"
+
+
+def store_path(directory: Path, path: Path) -> list[str]:
+    """Both ways to a file, so that DATA can move alone or together with it."""
+    relative = os.path.relpath(os.path.abspath(path), os.path.abspath(directory))
+    return [relative] if not relative.startswith("..") else [os.path.abspath(path), relative]
+
+
+def load_path(directory: Path, ways: list[str]) -> Path:
+    paths = [Path(os.path.normpath(directory / way)) for way in ways]
+    return next((path for path in paths if path.exists()), paths[0])
+
+
+def _store_split(directory: Path, split: Split) -> dict[str, Any]:
+    def store(file: FeatureFile) -> dict[str, Any]:
+        mask = file.mask and store_path(directory, file.mask)
+        return {**vars(file), "path": store_path(directory, file.path), "mask": mask}
+
+    features = {
+        name: {kind: store(file) for kind, file in files.items()}
+        for name, files in split.features.items()
+    }
+    return {"counts": split.counts, "features": features, "extra": split.extra}
+
+
+def _load_split(directory: Path, stored: dict[str, Any]) -> Split:
+    def load(file: dict[str, Any]) -> FeatureFile:
+        file["path"] = load_path(directory, file["path"])
+        file["mask"] = file["mask"] and load_path(directory, file["mask"])
+        return FeatureFile(**{**file, "shape": tuple(file["shape"])})
+
+    features = {
+        name: {kind: load(file) for kind, file in files.items()}
+        for name, files in stored["features"].items()
+    }
+    return Split(stored["counts"], features, stored["extra"])

@@ -1,0 +1,107 @@
+"""Reading text as people save it, and writing outputs that are either whole or absent."""
+
+import glob
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mmdial_fairseq.errors import InputError
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8, UTF-16 or Windows-1252 file, with CRLF read as a newline."""
+    from bs4 import UnicodeDammit
+
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}.") from None
+    decoded = UnicodeDammit(content or "", user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup
+    if text is None or "\0" in text:
+        raise InputError(f"{path}: this is not a text file. Save it as UTF-8.")
+    return text.replace("\r\n", "\n")
+
+
+def read_lines(path: Path) -> list[str]:
+    """Every line, blank ones too. Only a newline ends a line, and the last needs none."""
+    lines = read_text(path).split("\n")
+    return lines if lines[-1] else lines[:-1]
+
+
+def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    try:
+        return json.loads(read_text(path), object_hook=object_hook)
+    except json.JSONDecodeError as error:
+        raise _broken_json(path, error.lineno, error) from None
+
+
+def read_jsonl(path: Path) -> Iterator[tuple[int, Any]]:
+    """The line number, from 1, and the value of each row that is not blank."""
+    for number, line in enumerate(read_lines(path), 1):
+        if line.strip():
+            try:
+                yield number, json.loads(line)
+            except json.JSONDecodeError as error:
+                raise _broken_json(path, number, error) from None
+
+
+def _broken_json(path: Path, line: int, error: json.JSONDecodeError) -> InputError:
+    return InputError(
+        f"{path}, line {line}, column {error.colno}: broken JSON ({error.msg}). "
+        "Mend that place, or fetch the file again if it is cut off."
+    )
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a scratch path to write to; it takes the place of `path` if the block succeeds."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file. Name a file to write.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.partial")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+@contextmanager
+def staged_directory(path: Path, seal: str | None = None) -> Iterator[Path]:
+    """Yield a scratch directory whose entries become those of `path` if the block succeeds.
+
+    Other entries of an existing `path` stay. `seal` names the file that marks the directory as
+    whole: it is taken away before anything is replaced, and arrives last.
+    """
+    path = path.resolve()
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file. Name a directory to write.")
+    # An existing directory may be a mount point, which nothing can be renamed into.
+    scratch = (path if path.is_dir() else path.parent) / f".{path.name}.partial"
+    for folder in (path, path.parent):
+        for leftover in folder.glob(glob.escape(scratch.name)):
+            shutil.rmtree(leftover)
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        if not path.exists():
+            scratch.rename(path)
+            return
+        if seal:
+            (path / seal).unlink(missing_ok=True)
+        for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == seal):
+            if entry.is_dir():
+                shutil.rmtree(path / entry.name, ignore_errors=True)
+            os.replace(entry, path / entry.name)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

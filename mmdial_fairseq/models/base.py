@@ -1,0 +1,26 @@
+"""What all our models share."""
+
+from dataclasses import field
+from typing import Any, ClassVar
+
+from fairseq.models import BaseFairseqModel
+
+from mmdial_fairseq.data.card import Card
+
+
+def option(default: Any, help: str) -> Any:
+    """A config field with its help text."""
+    return field(default=default, metadata={"help": help})
+
+
+class DialogModel(BaseFairseqModel):
+    """A model that tells the task what it needs. `build_model` finds sizes in `task.card`."""
+
+    task_name: ClassVar[str]  # the --task that it goes with
+    criterions: ClassVar[tuple[str, ...]]  # those of fairseq's and ours that can train it
+    needs: tuple[str, ...] = ()  # any of features, objects, boxes, relations and captions
+    card: Card  # set by the task
+    arch: str  # set by the task
+
+    def start_from(self, arch: str) -> None:
+        """Called before fine-tuning from a checkpoint of another architecture."""

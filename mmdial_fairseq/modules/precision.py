@@ -1,0 +1,52 @@
+"""`--precision`: which number format the matrix products use."""
+
+import ctypes
+import functools
+import platform
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import nn
+
+from mmdial_fairseq.errors import InputError
+
+PRECISIONS = ("auto", "fp32", "bf16", "int8")
+
+
+def resolve_precision(precision: str, device: torch.device) -> str:
+    """Turn `auto` into bf16 where the hardware has it, and into fp32 elsewhere."""
+    if precision not in PRECISIONS:
+        raise InputError(f"--precision {precision}: choose one of {', '.join(PRECISIONS)}.")
+    if precision == "int8" and (device.type != "cpu" or not has_onednn()):
+        raise InputError("--precision int8 runs on x86 CPUs. Add --cpu, or leave it out.")
+    if precision != "auto":
+        return precision
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp32"
+    return "bf16" if has_onednn() and torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+@functools.cache
+def has_onednn() -> bool:
+    return torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+
+
+def autocast(precision: str, device: torch.device) -> AbstractContextManager[object]:
+    """The context in which to run a model. Its weights stay as they are."""
+    if resolve_precision(precision, device) == "bf16":
+        return torch.autocast(device.type, torch.bfloat16)
+    return nullcontext()
+
+
+def device_of(module: nn.Module) -> torch.device:
+    return next(module.parameters()).device
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. By default each big tensor costs fresh page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 2**31 - 1)
