@@ -1,0 +1,60 @@
+"""The options and the printing that the evaluation commands share."""
+
+import json
+from collections.abc import Iterable
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mmdial_fairseq.reports.tables import Table, TableFormat
+
+if TYPE_CHECKING:
+    from mmdial_fairseq.evaluation.replies import Output
+
+
+class Tokenize(str, Enum):
+    auto = "auto"
+    moses = "moses"
+    none = "none"
+
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+FormatOption = Annotated[
+    TableFormat, typer.Option("--format", help="How to write tables. LaTeX needs booktabs.")
+]
+TokenizeOption = Annotated[
+    Tokenize,
+    typer.Option(
+        help="How BLEU and Dist split text. auto is moses, unless the file says that its data "
+        "was prepared with --pretokenized."
+    ),
+]
+SystemsArgument = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="OUTPUT...",
+        help="For each system, what fairseq-generate printed or its --nbest-out file.",
+    ),
+]
+RawOption = Annotated[
+    Path | None, typer.Option(help="The raw corpus, whose SPLIT_images folder holds the frames.")
+]
+SplitOption = Annotated[str, typer.Option(help="The split that was generated.")]
+SampleSeedOption = Annotated[int, typer.Option(min=0, help="Decides the random sample.")]
+TurnsOption = Annotated[int, typer.Option(min=1, help="Most turns of context to show.")]
+
+
+def is_pretokenized(tokenize: Tokenize, outputs: Iterable["Output"]) -> bool:
+    if tokenize is Tokenize.auto:
+        return any(output.pretokenized for output in outputs)
+    return tokenize is Tokenize.none
+
+
+def print_tables(tables: Iterable[Table], style: TableFormat) -> None:
+    print("\n\n".join(table.render(style) for table in tables))
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))

@@ -1,0 +1,61 @@
+"""`mmdial score`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mmdial_fairseq.cli import evaluation_options as options
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.reports.tables import TableFormat
+
+
+def main(
+    outputs: options.SystemsArgument = [],  # noqa: B006 (typer copies it)
+    hyp: Annotated[Path | None, typer.Option(help="Plain replies, one a line.")] = None,
+    ref: Annotated[Path | None, typer.Option(help="Their references, one a line.")] = None,
+    tokenize: options.TokenizeOption = options.Tokenize.auto,
+    intervals: Annotated[
+        bool | None,
+        typer.Option(
+            help="Show intervals, and paired tests against the first system.",
+            show_default="with several systems",
+        ),
+    ] = None,
+    style: options.FormatOption = TableFormat.terminal,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Score generated replies with BLEU, Dist and ROUGE, a row for each system."""
+    from mmdial_fairseq.evaluation.outputs import read_plain, read_systems
+    from mmdial_fairseq.evaluation.scoring import BASELINE, caveats, score_systems
+    from mmdial_fairseq.metrics.bleu import bleu_signature
+    from mmdial_fairseq.reports.comparison import TEXT_COLUMNS, comparison_json, comparison_tables
+
+    if outputs and not (hyp or ref):
+        systems = read_systems(outputs)
+    elif hyp and ref and not outputs:
+        systems = {hyp.stem: read_plain(hyp, ref)}
+    else:
+        raise InputError("Give either outputs of fairseq-generate, or both --hyp and --ref.")
+    first = next(iter(systems.values()))
+    pretokenized = options.is_pretokenized(tokenize, systems.values())
+    for caveat in caveats(first, pretokenized=pretokenized):
+        typer.echo(f"warning: {caveat}", err=True)
+
+    scores = score_systems(systems, pretokenized=pretokenized)
+    signature = bleu_signature(pretokenized)
+    if as_json:
+        records = comparison_json(scores)
+        shared = {"replies": len(first.replies), "signature": signature}
+        baseline = {"repeat_last_turn": records.pop()} if BASELINE in scores else {}
+        records = [record | shared | baseline for record in records]
+        options.print_json(records if len(records) > 1 else records[0])
+        return
+
+    if intervals is None:
+        intervals = len(systems) > 1
+    units = first.units if intervals else None
+    *tables, last = comparison_tables(scores, TEXT_COLUMNS, units=units)
+    notes = [*last.notes, f"{len(first.replies):,} replies. BLEU: {signature}"]
+    options.print_tables([*tables, replace(last, notes=notes)], style)

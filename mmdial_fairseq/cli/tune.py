@@ -1,0 +1,57 @@
+"""`mmdial tune`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from mmdial_fairseq.cli import evaluation_options as options
+from mmdial_fairseq.reports.tables import TableFormat
+
+Metric = Literal[
+    "bleu1", "bleu2", "bleu4", "dist1", "dist2", "dist3", "dist4", "rouge1", "rouge2", "rouge4"
+]
+
+
+def main(
+    nbest: Annotated[
+        list[Path],
+        typer.Argument(help="The --nbest-out file of the valid split, or all of its shards."),
+    ],
+    metric: Annotated[Metric, typer.Option(help="What to maximise.")] = "bleu2",
+    min_dist2: Annotated[
+        float, typer.Option(min=0, max=1, help="Accept only weights that reach this Dist-2.")
+    ] = 0,
+    tokenize: options.TokenizeOption = options.Tokenize.auto,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Find the --mi-weights that score best on an N-best file, without running a model."""
+    from mmdial_fairseq.evaluation.nbest import read_nbest
+    from mmdial_fairseq.evaluation.scoring import caveats
+    from mmdial_fairseq.evaluation.tuning import tune
+    from mmdial_fairseq.reports.comparison import TEXT_COLUMNS, comparison_tables
+
+    output = read_nbest(nbest)
+    pretokenized = options.is_pretokenized(tokenize, [output])
+    for caveat in caveats(output, pretokenized=pretokenized):
+        typer.echo(f"warning: {caveat}", err=True)
+
+    tuning = tune(output, metric, pretokenized=pretokenized, min_dist2=min_dist2)
+    if as_json:
+        options.print_json(
+            {
+                "mi_weights": tuning.mi_weights,
+                "weights": tuning.weights,
+                "metric": metric,
+                **{key: estimate.value for key, estimate in tuning.tuned.items()},
+                "forward_only": {key: e.value for key, e in tuning.forward_only.items()},
+            }
+        )
+        return
+
+    shown = {"bleu1", "bleu2", "bleu4", "dist1", "dist2", "rouge1", "length", metric}
+    columns = {key: column for key, column in TEXT_COLUMNS.items() if key in shown}
+    systems = {"forward only": tuning.forward_only, "tuned": tuning.tuned}
+    options.print_tables(comparison_tables(systems, columns, units=None), TableFormat.terminal)
+    print(f"\nBest {columns[metric].heading} on these {len(output.replies):,} replies:")
+    print(f"--mi-weights {tuning.mi_weights}")

@@ -1,0 +1,1 @@
+"""Studies of trained models and of what they generated."""

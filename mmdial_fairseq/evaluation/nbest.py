@@ -1,0 +1,78 @@
+"""Read the files of `fairseq-generate --nbest-out`."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.evaluation.replies import Hypothesis, Output, Reply
+from mmdial_fairseq.files import read_jsonl
+
+
+def read_nbest(paths: Sequence[Path]) -> Output:
+    """One N-best file, or the shards of one, as a single output."""
+    replies: dict[int, Reply] = {}
+    settings = None
+    for path in paths:
+        for number, record in read_jsonl(path):
+            place = f"{path}, line {number}"
+            try:
+                reply = _reply(record)
+            except (KeyError, TypeError, ValueError, OverflowError) as error:
+                fault = f"no {error}" if isinstance(error, KeyError) else error
+                raise InputError(
+                    f"{place}: {fault}. Expected a line of fairseq-generate --nbest-out."
+                ) from None
+            if replies.setdefault(reply.id, reply) is not reply:
+                raise InputError(f"{place}: id {reply.id} again. Give each shard of one run once.")
+            scorers = {tuple(term is None for term in h.terms) for h in reply.hypotheses}
+            own = (scorers, bool(record.get("pretokenized")))
+            settings = settings or own
+            if own != settings or len(scorers) > 1:
+                raise InputError(
+                    f"{place}: its scorers or its tokenisation differ from the first hypothesis's. "
+                    "Give the shards of one run."
+                )
+    if settings is None:
+        raise InputError(f"{paths[0]} is empty. Write it with fairseq-generate --nbest-out.")
+    return Output(paths[0], [replies[id] for id in sorted(replies)], pretokenized=settings[1])
+
+
+def _reply(record: Any) -> Reply:
+    hypotheses = [_hypothesis(entry) for entry in record["hypotheses"]]
+    if not hypotheses:
+        raise ValueError("no hypotheses")
+    return Reply(
+        id=_id(record["id"]),
+        text=hypotheses[0].text,
+        reference=_typed(record["reference"], str),
+        episode=_id(record["episode"]),
+        context=[_typed(turn, str) for turn in _typed(record["context"], list)],
+        hypotheses=sorted(hypotheses, key=lambda hypothesis: -(hypothesis.terms[0] or 0)),
+    )
+
+
+def _hypothesis(entry: Any) -> Hypothesis:
+    visual = entry["visual"] if isinstance(entry["visual"], list) else [entry["visual"]]
+    scorers = [None if term is None else _number(term) for term in (entry["backward"], *visual)]
+    terms = (_number(entry["forward"]), *scorers)
+    return Hypothesis(_typed(entry["text"], str), _number(entry["score"]), terms)
+
+
+def _id(value: Any) -> int:
+    if not 0 <= (id := int(value)) < 2**63:
+        raise ValueError(f"an id of {value}")
+    return id
+
+
+def _number(value: Any) -> float:
+    if not math.isfinite(number := float(value)):
+        raise ValueError(f"a score of {value}")
+    return number
+
+
+def _typed(value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"{value!r} is not a {kind.__name__}")
+    return value

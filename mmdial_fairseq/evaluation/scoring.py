@@ -1,0 +1,37 @@
+"""The paper's table of automatic metrics, beside a baseline that needs no model."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from mmdial_fairseq.evaluation.replies import Output
+from mmdial_fairseq.metrics.bootstrap import Scores
+from mmdial_fairseq.metrics.text import Candidates
+
+BASELINE = "(repeat last turn)"
+
+
+def score_systems(systems: Mapping[str, Output], *, pretokenized: bool) -> dict[str, Scores]:
+    """Paired estimates for each system, and for `BASELINE` if the first one has contexts."""
+    first = next(iter(systems.values()))
+    texts = {name: [reply.text for reply in output.replies] for name, output in systems.items()}
+    if any(reply.context for reply in first.replies):
+        texts[BASELINE] = [reply.context[-1] if reply.context else "" for reply in first.replies]
+
+    candidates = Candidates(
+        [text for replies in texts.values() for text in replies],
+        [reply.reference for reply in first.replies] * len(texts),
+        pretokenized=pretokenized,
+    )
+    rows = np.arange(len(texts) * len(first.replies)).reshape(len(texts), -1)
+    return {name: candidates.estimate(rows[n], first.episodes) for n, name in enumerate(texts)}
+
+
+def caveats(output: Output, *, pretokenized: bool) -> Iterator[str]:
+    """Signs that the scores are not those that the user is after."""
+    replies = output.replies
+    if missing := replies[-1].id + 1 - len(replies):
+        yield f"{output.path} skips {missing:,} ids. If it is one shard, add the others."
+    spaced = sum(reply.reference.endswith((" .", " ?", " !")) for reply in replies)
+    if not pretokenized and spaced > len(replies) / 2:
+        yield f"{output.path}: the references look tokenised. If they are, use --tokenize none."

@@ -1,0 +1,89 @@
+"""Several systems' estimates side by side, each compared with the first, as tables or as JSON."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from mmdial_fairseq.metrics.bootstrap import RESAMPLES, Estimate, Scores
+from mmdial_fairseq.reports.tables import Table
+
+
+class Column(NamedTuple):
+    heading: str
+    digits: int
+
+
+TEXT_COLUMNS = {
+    **{f"bleu{n}": Column(f"BLEU-{n}", 2) for n in (1, 2, 4)},
+    **{f"dist{n}": Column(f"Dist-{n}", 4) for n in (1, 2, 3, 4)},
+    **{f"rouge{n}": Column(f"ROUGE-{n}", 4) for n in (1, 2, 4)},
+    "length": Column("Length", 1),
+}
+
+
+def estimate_cell(estimate: Estimate, digits: int, *, signed: bool = False) -> str:
+    """`14.06` over `±0.41`."""
+    value = f"{estimate.value:{'+' if signed else ''}.{digits}f}"
+    return value if estimate.margin is None else f"{value}\n±{estimate.margin:.{digits}f}"
+
+
+def difference_cell(difference: Estimate, digits: int) -> str:
+    """`+0.21` over `±0.10` over `p=0.003`."""
+    cell = estimate_cell(difference, digits, signed=True)
+    return cell if difference.p_value is None else f"{cell}\np={difference.p_value:.3f}"
+
+
+def bootstrap_note(units: str) -> str:
+    """What `±` and `p` mean. `units` is what was resampled, such as `509 episodes`."""
+    return f"± spans the 95% interval and p is two-sided, from {RESAMPLES:,} resamples of {units}."
+
+
+def comparison_tables(
+    systems: Mapping[str, Scores], columns: Mapping[str, Column], *, units: str | None
+) -> list[Table]:
+    """A row for each system. With `units`, also the intervals and a table of paired tests."""
+    headings = [column.heading for column in columns.values()]
+
+    def cell(estimate: Estimate, digits: int) -> str:
+        return estimate_cell(estimate, digits) if units else f"{estimate.value:.{digits}f}"
+
+    rows = [
+        [name, *(cell(scores[key], column.digits) for key, column in columns.items())]
+        for name, scores in systems.items()
+    ]
+    (first, base), *others = systems.items()
+    notes = [bootstrap_note(units)] if units else []
+    if not (units and others):
+        return [Table(["System", *headings], rows, notes)]
+
+    differences = [
+        [name, *(difference_cell(scores[key] - base[key], c.digits) for key, c in columns.items())]
+        for name, scores in others
+    ]
+    return [
+        Table(["System", *headings], rows),
+        Table([f"Minus {first}", *headings], differences, notes),
+    ]
+
+
+def comparison_json(systems: Mapping[str, Scores]) -> list[dict[str, Any]]:
+    """For each system: its name, metrics and `intervals`, and `versus` the first system."""
+    first, base = next(iter(systems.items()))
+    records = []
+    for name, scores in systems.items():
+        record = {"system": name, **estimates_json(scores)}
+        if name != first:
+            differences = {key: scores[key] - base[key] for key in scores}
+            record["versus"] = {"system": first, **differences_json(differences)}
+        records.append(record)
+    return records
+
+
+def estimates_json(scores: Scores) -> dict[str, Any]:
+    """Each value under its own key, and all their `intervals`."""
+    values = {key: estimate.value for key, estimate in scores.items()}
+    return {**values, "intervals": {key: estimate.interval for key, estimate in scores.items()}}
+
+
+def differences_json(differences: Scores) -> dict[str, Any]:
+    p_values = {key: difference.p_value for key, difference in differences.items()}
+    return {**estimates_json(differences), "p_values": p_values}

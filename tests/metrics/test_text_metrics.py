@@ -1,0 +1,77 @@
+"""The text metrics against sacrebleu, rouge-score and literal counting."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rouge_score.rouge_scorer import RougeScorer
+from sacrebleu.metrics import BLEU
+from sacremoses import MosesTokenizer
+
+from mmdial_fairseq.metrics.bleu import bleu, bleu_statistics
+from mmdial_fairseq.metrics.text import Candidates
+
+WORDS = ["no", "No", "no,", "I'm", "running", "runs", "Mr.", "café", "3,000", "<b>", "&", "so."]
+sentences = st.lists(st.sampled_from(WORDS), max_size=9).map(" ".join)
+corpora = st.lists(st.tuples(sentences, sentences), min_size=1, max_size=8)
+MOSES = MosesTokenizer("en")
+ROUGE = RougeScorer(["rouge1", "rouge2", "rouge4"], use_stemmer=True)
+
+
+def oracle(hypotheses, references, pretokenized):
+    def tokenized(texts):
+        return [t if pretokenized else " ".join(MOSES.tokenize(t, escape=False)) for t in texts]
+
+    scores = {}
+    for n in (1, 2, 4):
+        metric = BLEU(tokenize="none", smooth_method="none", max_ngram_order=n, force=True)
+        scores[f"bleu{n}"] = metric.corpus_score(
+            tokenized(hypotheses), [tokenized(references)]
+        ).score
+    rouge = list(map(ROUGE.score, references, hypotheses))
+    scores |= {key: np.mean([row[key].fmeasure for row in rouge]) for key in ROUGE.rouge_types}
+    words = [text.split() for text in tokenized(hypotheses)]
+    for n in (1, 2, 3, 4):
+        ngrams = [tuple(w[i : i + n]) for w in words for i in range(len(w) - n + 1)]
+        scores[f"dist{n}"] = len(set(ngrams)) / max(len(ngrams), 1)
+    return scores | {"length": np.mean([len(w) for w in words])}
+
+
+@given(corpora, st.booleans())
+def test_every_metric_equals_its_oracle(pairs, pretokenized):
+    hypotheses, references = zip(*pairs, strict=True)
+    hypotheses, references = [*hypotheses, references[0]], [*references, references[0]]
+    expected = oracle(hypotheses, references, pretokenized)
+    candidates = Candidates(hypotheses, references, pretokenized=pretokenized)
+    rows = np.arange(len(references))
+
+    estimates = candidates.estimate(rows, np.zeros_like(rows))
+
+    assert {key: e.value for key, e in estimates.items()} == pytest.approx(expected)
+    del expected["length"]
+    assert {key: candidates.score(key, rows) for key in expected} == pytest.approx(expected)
+
+
+@given(corpora)
+def test_bleu_statistics_add_up_over_batches(pairs):
+    hypotheses, references = zip(*pairs, strict=True)
+    batches = [slice(0, 2), slice(2, None)]  # the second may be empty
+    rows = [bleu_statistics(hypotheses[b], references[b], pretokenized=False) for b in batches]
+
+    score = bleu(np.concatenate(rows).sum(axis=0), order=2)
+
+    assert score == pytest.approx(oracle(hypotheses, references, False)["bleu2"])
+
+
+def test_distinct_interval_has_the_spread_of_fresh_corpora():
+    random = np.random.default_rng(0)
+    corpora, replies = 150, 300
+    texts = [" ".join(map(str, random.zipf(1.6, 6))) for _ in range(corpora * replies)]
+    candidates = Candidates(texts, [""] * len(texts), pretokenized=True)
+    rows = np.arange(len(texts)).reshape(corpora, replies)
+    spread = np.std([candidates.score("dist2", corpus) for corpus in rows])
+
+    estimate = candidates.estimate(rows[0], np.arange(replies) // 5)["dist2"]
+
+    assert estimate.samples.mean() == pytest.approx(estimate.value, abs=spread / 4)
+    assert 0.8 < estimate.margin / (1.96 * spread) < 1.5
