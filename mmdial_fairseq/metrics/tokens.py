@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 Tokenizer = Callable[[str], list[str]]
+
+# No rule of Moses looks across a space between two letters, and the pieces repeat a great deal.
+SAFE_CUT = re.compile("(?<=[a-zA-Z]) (?=[a-zA-Z])")
 
 
 @cache
@@ -19,7 +22,8 @@ def word_tokenizer(pretokenized: bool) -> Tokenizer:
     # Each call of these two builds a set of thousands of letters.
     moses.islower = cache(moses.islower)
     moses.isanyalpha = cache(moses.isanyalpha)
-    return partial(moses.tokenize, escape=False)
+    tokenize = lru_cache(2**18)(partial(moses.tokenize, escape=False))
+    return lambda text: [token for piece in SAFE_CUT.split(text) for token in tokenize(piece)]
 
 
 @cache

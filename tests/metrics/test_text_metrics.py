@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics import BLEU
@@ -10,6 +10,7 @@ from sacremoses import MosesTokenizer
 
 from mmdial_fairseq.metrics.bleu import bleu, bleu_statistics
 from mmdial_fairseq.metrics.text import Candidates
+from mmdial_fairseq.metrics.tokens import word_tokenizer
 
 WORDS = ["no", "No", "no,", "I'm", "running", "runs", "Mr.", "café", "3,000", "<b>", "&", "so."]
 sentences = st.lists(st.sampled_from(WORDS), max_size=9).map(" ".join)
@@ -61,6 +62,12 @@ def test_bleu_statistics_add_up_over_batches(pairs):
     score = bleu(np.concatenate(rows).sum(axis=0), order=2)
 
     assert score == pytest.approx(oracle(hypotheses, references, False)["bleu2"])
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from([*"aBs1é.,'-  ", "Mr", "No", " a", "b "]), min_size=6).map("".join))
+def test_words_are_moses_tokens(text):
+    assert word_tokenizer(False)(text) == MOSES.tokenize(text, escape=False)
 
 
 def test_distinct_interval_has_the_spread_of_fresh_corpora():
