@@ -1,0 +1,64 @@
+"""`mmdial ingest`: videos and chat logs to a raw corpus."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from rich.table import Table
+from typer import Argument, Option
+
+from mmdial_fairseq.console import console
+from mmdial_fairseq.vision.extra import require_extra
+
+ENOUGH_VIDEOS = 10
+
+
+def main(
+    sources: Annotated[
+        list[Path],
+        Argument(
+            exists=True,
+            help="Videos with SRT, VTT or ASS subtitles beside them, JSON Lines chat logs, "
+            "or folders of these.",
+        ),
+    ],
+    raw: Annotated[Path, Argument(file_okay=False, help="The folder to create.")],
+    pause: Annotated[
+        float, Option(min=0, help="Seconds without speech that start a new episode.")
+    ] = 5.0,
+    split_by: Annotated[
+        Literal["video", "episode"] | None,
+        Option(
+            help="What is kept whole in one split. A chat log counts as a video.",
+            show_default=f"video if there are {ENOUGH_VIDEOS} or more, else episode",
+        ),
+    ] = None,
+    valid: Annotated[float, Option(min=0, max=1, help="The share that goes to valid.")] = 0.1,
+    test: Annotated[float, Option(min=0, max=1, help="The share that goes to test.")] = 0.1,
+    seed: Annotated[int, Option(help="Seeds the division into splits.")] = 1,
+    language: Annotated[
+        str | None, Option(help="Among several subtitles, `en` takes film.en.srt.")
+    ] = None,
+    max_side: Annotated[
+        int, Option(min=16, help="Larger images are scaled down to this many pixels.")
+    ] = 1280,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace an earlier RAW, and drop its features.")
+    ] = False,
+) -> None:
+    """Turn videos with subtitles, or chat logs, into a corpus for `extract` and `prepare`."""
+    require_extra("av", "pysubs2")
+    from mmdial_fairseq.vision.ingest.corpus import assign_splits, check_target, write_corpus
+    from mmdial_fairseq.vision.ingest.sources import open_sources
+
+    check_target(raw, overwrite=overwrite)
+    opened = open_sources(sources, pause, language)
+    unit = split_by or ("video" if len(opened) >= ENOUGH_VIDEOS else "episode")
+    assignment = assign_splits(opened, by_video=unit == "video", valid=valid, test=test, seed=seed)
+    splits = write_corpus(opened, assignment, raw, max_side)
+
+    table = Table("split", "episodes", "turns", "without an image")
+    for split in splits:
+        counts = (split.episodes, split.turns, split.without_image)
+        table.add_row(split.name, *(f"{len(items):,}" for items in counts))
+    console.print(table)
+    console.print(f"Split by {unit}. Next: mmdial extract {raw}")

@@ -1,0 +1,1 @@
+"""From pixels to features, and from videos and chat logs to a raw corpus."""

@@ -1,0 +1,1 @@
+"""Videos with subtitles, and chat logs, rewritten in the raw OpenViDial layout."""

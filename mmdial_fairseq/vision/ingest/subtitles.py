@@ -1,0 +1,56 @@
+"""Subtitle files (SRT, VTT, ASS) as timed lines of plain text."""
+
+import html
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pysubs2
+
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.files import read_text
+
+FORMATS = {".srt": "srt", ".vtt": "vtt", ".ass": "ass", ".ssa": "ssa"}
+
+_WORD_TIMING = re.compile(r"<[\d:]+:\d\d\.\d{3}>")
+
+
+@dataclass(frozen=True)
+class Cue:
+    """What is said between two times, in seconds."""
+
+    start: float
+    end: float
+    text: str
+
+
+def read_cues(path: Path) -> list[Cue]:
+    """The cues that hold text, in order of time, each on one line and without markup."""
+    text = read_text(path).replace("\r", "\n")
+    kind = FORMATS[path.suffix.lower()]
+    # Automatic captions time each word, and scroll: a cue repeats the line before it.
+    text, scrolls = _WORD_TIMING.subn("", text)
+    try:
+        events = pysubs2.SSAFile.from_string(_cue_blocks(text) if kind == "vtt" else text, kind)
+    except (pysubs2.Pysubs2Error, ValueError) as error:
+        raise InputError(f"{path}: {error}. Expected {kind.upper()} subtitles.") from error
+
+    cues: list[Cue] = []
+    for event in sorted((event for event in events if event.is_text), key=lambda e: e.start):
+        plain = html.unescape(event.plaintext)
+        lines = [" ".join(line.split()) for line in plain.split("\n") if line.strip()]
+        if scrolls and cues and lines[:1] == [cues[-1].text]:
+            del lines[0]
+        cue = Cue(event.start / 1000, event.end / 1000, " ".join(lines))
+        # Styled subtitles draw one line several times over, for its outline and shadow.
+        layered = bool(cues) and cue.text == cues[-1].text and cue.start < cues[-1].end
+        if cue.text and not layered:
+            cues.append(cue)
+    if not cues:
+        raise InputError(f"{path}: no cue with text. Expected {kind.upper()} subtitles.")
+    return cues
+
+
+def _cue_blocks(vtt: str) -> str:
+    """Drop the comments, styles and cue names, which pysubs2 would take for speech."""
+    return "\n\n".join(re.findall(r"^.*-->.*(?:\n(?!.*-->).+)*", vtt, re.MULTILINE))
