@@ -1,0 +1,152 @@
+"""One feature file to make: whether it is needed, room for it, its shards, its completion."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+import h5py
+import numpy as np
+from filelock import FileLock, Timeout
+from rich.filesize import decimal
+
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.files import write_text
+from mmdial_fairseq.vision.extractors import Extractor, texts
+from mmdial_fairseq.vision.filling import Filler, Outcome
+from mmdial_fairseq.vision.image_lists import ImageList
+from mmdial_fairseq.vision.partial import Header, PartialFile, partial_path
+from mmdial_fairseq.vision.settings import Settings, to_json
+
+COPY_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Job:
+    out: Path
+    images: ImageList
+    settings: Settings
+    extractor: Extractor
+
+    @property
+    def header(self) -> Header:
+        ids = {"image_id": ((), "int64")} if self.images.ids is not None else {}
+        layout = {**self.extractor.layout, **ids}
+        return Header(to_json(self.settings), layout, len(self.images.names))
+
+    @cached_property
+    def _images_changed(self) -> int:
+        paths = (self.images.folder / name for name in self.images.names if name)
+        return max((path.stat().st_ctime_ns for path in paths if path.exists()), default=0)
+
+    def is_done(self) -> bool:
+        """The file is there, has these settings, and is newer than its images."""
+        return (
+            self.header.describes(self.out) and self.out.stat().st_mtime_ns >= self._images_changed
+        )
+
+    def refuse_to_overwrite(self) -> None:
+        """Models may depend on a finished file, and an unfinished one may hold days of work."""
+        partial = partial_path(self.out)
+        for path, is_ours in (
+            (self.out, self.is_done),
+            (partial, lambda: self.header.describes(partial)),
+        ):
+            if path.exists() and not is_ours():
+                raise InputError(
+                    f"{path} exists, made from other images or with other settings. Write another "
+                    "file beside it (--name, --out), or pass --overwrite."
+                )
+
+    def bytes_to_write(self) -> int:
+        partial = partial_path(self.out)
+        written = 512 * partial.stat().st_blocks if partial.exists() else 0
+        return max(0, self.header.bytes - written)
+
+    def shards(self, count: int) -> list["Job"]:
+        """Runs of consecutive rows, which keep the turns that share a frame together."""
+        names, ids = self.images.names, self.images.ids
+        edges = [len(names) * index // count for index in range(count + 1)]
+        return [
+            replace(
+                self,
+                out=self.out.with_name(f"{self.out.name}.shard{index}of{count}"),
+                images=replace(self.images, names=names[start:end], ids=ids and ids[start:end]),
+            )
+            for index, (start, end) in enumerate(pairwise(edges))
+        ]
+
+    def run(self, *, batch_size: int, workers: int, skip_bad: bool) -> Outcome:
+        """Fill the file. With unreadable images it stays unfinished, unless `skip_bad`."""
+        try:
+            with self._lock(timeout=0):
+                with PartialFile(self.out, self.header) as file:
+                    if self.images.ids:
+                        file.write(0, {"image_id": np.array(self.images.ids)})
+                    filler = Filler(file, self.images, self.extractor)
+                    outcome = filler.run(self.out.name, batch_size, workers)
+                if skip_bad or not outcome.unreadable:
+                    file.finish()
+                return outcome
+        except Timeout as error:
+            raise InputError(f"Another `mmdial extract` is writing {self.out}.") from error
+        except OSError as error:
+            raise InputError(
+                f"{self.out}: {error.strerror or error}. The rows done so far are kept: "
+                "mend that, and run the command again."
+            ) from error
+
+    def join(self, shards: Sequence["Job"]) -> bool:
+        """Join the shards if they are all there. Returns whether the file is now whole."""
+        with self._lock(timeout=-1):
+            if self.is_done():  # by a machine that finished at the same time
+                return True
+            if not all(shard.header.describes(shard.out) for shard in shards):
+                return False
+            check_room([self])
+            with PartialFile(self.out, self.header) as file:
+                first = 0
+                for shard in shards:
+                    shard._copy_into(file, first)
+                    first += shard.header.rows
+                file.commit([])
+            file.finish()
+            for shard in shards:
+                shard.out.unlink()
+            return True
+
+    def export_captions(self) -> Path:
+        """Write the captions in DualVD's own layout, for `mmdial prepare visdial --captions`."""
+        with h5py.File(self.out, "r") as file:
+            ids = self.images.ids or range(self.header.rows)
+            data = [
+                {"image_id": image_id, "captions": texts(row)}
+                for image_id, row in zip(ids, file["captions"][:], strict=True)
+            ]
+        content = {"split": self.out.stem, "extractor": self.header.extractor, "data": data}
+        path = self.out.with_suffix(".captions.json")
+        write_text(path, json.dumps(content))
+        return path
+
+    def _copy_into(self, target: PartialFile, first: int) -> None:
+        with h5py.File(self.out, "r") as file:
+            for name in self.header.layout:
+                step = max(1, COPY_BYTES // self.header.row_bytes(name))
+                for row in range(0, self.header.rows, step):
+                    target.write(first + row, {name: file[name][row : row + step]})
+
+    def _lock(self, timeout: float) -> FileLock:
+        return FileLock(self.out.with_name(f".{self.out.name}.lock"), timeout=timeout)
+
+
+def check_room(jobs: Sequence[Job]) -> str:
+    """Refuse before starting if the files, all in one folder, cannot fit. Returns the estimate."""
+    folder = jobs[0].out.parent
+    needed, free = sum(job.bytes_to_write() for job in jobs), shutil.disk_usage(folder).free
+    estimate = f"{decimal(needed)} to write in {folder}, where {decimal(free)} is free"
+    if needed > free:
+        raise InputError(f"No room: {estimate}. Free some space, or lower --max-objects.")
+    return estimate

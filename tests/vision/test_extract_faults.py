@@ -1,0 +1,150 @@
+"""Whatever goes wrong, no file that looks whole is left, and a rerun finishes the job."""
+
+import errno
+import itertools
+import multiprocessing
+import os
+import shutil
+import signal
+from types import SimpleNamespace
+
+import pytest
+from filelock import FileLock
+
+from mmdial_fairseq.cli import build_app
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.vision import filling
+from mmdial_fairseq.vision.partial import PartialFile
+from tests.commands import words
+from tests.vision.corpora import assert_same, contents, picture, write_split
+
+
+@pytest.fixture
+def features(mmdial, tiny):
+    def extract(raw, *flags):
+        mmdial("extract", raw, *tiny, "--features", *flags)
+        return contents(raw / "train.features.h5")
+
+    return extract
+
+
+def extract_until_killed(argv, writes):
+    """In a child process: commit after every batch, and die in the middle of a later write."""
+    filling.COMMIT_SECONDS, write, calls = 0, PartialFile.write, itertools.count()
+
+    def dying(file, row, arrays):
+        if next(calls) == writes:
+            write(file, row, {name: array * 0 + 7 for name, array in arrays.items()})
+            file._data.flush()
+            os.kill(os.getpid(), signal.SIGKILL)
+        write(file, row, arrays)
+
+    PartialFile.write = dying
+    build_app("extract")(argv)
+
+
+def test_a_run_that_is_killed_again_and_again_resumes(features, tiny, tmp_path, capsys):
+    raw = write_split(tmp_path / "raw", [turn // 2 for turn in range(40)])
+    expected = features(shutil.copytree(raw, tmp_path / "unbroken"))
+    argv = words("extract", raw, *tiny, "--features --batch-size 2 --cpu")
+    for writes in (0, 5, 8):
+        child = multiprocessing.get_context("fork").Process(
+            target=extract_until_killed, args=(argv, writes)
+        )
+        child.start()
+        child.join(120)
+        child.kill()
+        assert child.exitcode == -signal.SIGKILL
+        assert not (raw / "train.features.h5").exists()
+        with (raw / "train.features.h5.journal").open("ab") as journal:
+            journal.write(b"half a record")
+    assert_same(features(raw), expected)
+    assert "8 computed, 9 identical to another, 23 done earlier" in capsys.readouterr().out
+    assert [path.name for path in raw.glob("train.features*")] == ["train.features.h5"]
+
+
+def test_a_full_disk_leaves_the_earlier_file_and_a_rerun_finishes(features, tmp_path, monkeypatch):
+    raw = write_split(tmp_path, range(12))
+    earlier, write = features(raw), PartialFile.write
+
+    def filling_up(file, row, arrays):
+        if row == 9:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(file, row, arrays)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(PartialFile, "write", filling_up)
+        with pytest.raises(
+            InputError, match=r"train.features.h5: No space .* run the command again"
+        ):
+            features(raw, "--image-size 32 --overwrite")
+    assert_same(contents(raw / "train.features.h5"), earlier)
+    expected = features(write_split(tmp_path / "unbroken", range(12)), "--image-size 32")
+    assert_same(features(raw, "--image-size 32 --overwrite"), expected)
+
+
+def test_too_little_room_is_refused_before_any_work(features, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    with pytest.raises(InputError, match=r"No room: 1.6 kB to write .* 1.0 kB is free"):
+        features(write_split(tmp_path, range(12)))
+    assert not list(tmp_path.glob("*.h5*"))
+
+
+def test_corrupt_images_are_named_and_only_they_are_redone(features, tmp_path, capsys):
+    expected = features(write_split(tmp_path / "good", [0, 1, 1, 2, 3]))
+    raw = write_split(tmp_path / "raw", [0, 1, 1, 2, 3])
+    for turn, length in ((1, 700), (2, 700), (4, 0)):
+        path = raw / "train_images" / f"{turn}.jpg"
+        path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(InputError, match=r"(?s)1.jpg: .*truncated.*2.jpg.*4.jpg: not an image"):
+        features(raw)
+    assert not (raw / "train.features.h5").exists()
+    for turn in (1, 2, 4):
+        shutil.copy(tmp_path / "good" / "train_images" / f"{turn}.jpg", raw / "train_images")
+    assert_same(features(raw), expected)
+    assert "2 computed, 1 identical to another, 2 done earlier" in capsys.readouterr().out
+
+
+def test_an_image_replaced_between_two_runs_is_redone(features, tmp_path):
+    raw = write_split(tmp_path / "raw", [0, 2, 4])
+    (raw / "train_images" / "2.jpg").write_bytes(b"")
+    with pytest.raises(InputError):
+        features(raw)
+    for turn, seed in ((0, 6), (2, 0)):
+        picture(seed).save(raw / "train_images" / f"{turn}.jpg")
+    assert_same(features(raw), features(write_split(tmp_path / "fresh", [6, 2, 0])))
+
+
+def test_missing_images_are_refused_unless_they_are_to_be_zeros(features, tmp_path):
+    raw = write_split(tmp_path, [0, None, 2, 3])
+    with pytest.raises(InputError, match=r"lacks 1 image.*1.jpg.*--skip-bad"):
+        features(raw)
+    (raw / "train_images" / "3.jpg").write_text("<html>404</html>")
+    assert features(raw, "--skip-bad")["features"].any(1).tolist() == [True, False, True, False]
+
+
+def test_images_counted_from_one_are_refused(features, tmp_path):
+    folder = write_split(tmp_path, [0, 1, 2]) / "train_images"
+    (folder / "0.jpg").rename(folder / "3.jpg")
+    with pytest.raises(InputError, match=r"3.jpg has no turn.*counted from 0"):
+        features(tmp_path, "--skip-bad")
+
+
+def test_a_finished_file_is_replaced_only_on_request(features, tmp_path, capsys):
+    raw = write_split(tmp_path, [0, 1])
+    first = features(raw)
+    features(raw)
+    assert "already done" in capsys.readouterr().out
+    with pytest.raises(InputError, match="--overwrite"):
+        features(raw, "--image-size 32")
+    picture(5).save(raw / "train_images" / "0.jpg")
+    with pytest.raises(InputError, match="--overwrite"):
+        features(raw)
+    changed = features(raw, "--overwrite")["features"] != first["features"]
+    assert changed.any(1).tolist() == [True, False]
+
+
+def test_two_runs_cannot_write_one_file(features, tmp_path):
+    raw = write_split(tmp_path, [0])
+    with FileLock(raw / ".train.features.h5.lock"), pytest.raises(InputError, match="Another"):
+        features(raw)

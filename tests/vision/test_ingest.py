@@ -1,0 +1,209 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.vision.ingest.frames import cue_frames
+from mmdial_fairseq.vision.ingest.subtitles import Cue, read_cues
+from tests.commands import refused
+from tests.vision.corpora import contents, picture
+from tests.vision.videos import FPS, frame_number, write_subtitles, write_video
+
+TRAIN_ONLY = "--valid 0 --test 0"
+# Each cue's middle lies halfway through a frame. The last one starts after the video's end.
+CUES = [
+    (0.2, 1.3, "one"),
+    (1.5, 2.2, "two"),
+    (8, 14.1, "three"),
+    (9, 9.5, "four"),
+    (23, 24, "five"),
+]
+
+
+def episodes(raw, split="train"):
+    turns = (raw / f"{split}.origin.txt").read_text("utf-8").split("\n")
+    lines = (raw / f"{split}.dialogue.jsonl").read_text().splitlines()
+    return [[turns[turn] for turn in json.loads(line)] for line in lines]
+
+
+def write_log(path, conversations):
+    path.write_text("".join(json.dumps(line) + "\n" for line in conversations))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("video", "subtitles", "options"),
+    [
+        ("film [1].mp4", "film [1].srt", {}),
+        ("été.MKV", "été.en.vtt", {"options": {"x264-params": "open-gop=1:scenecut=0"}}),
+        ("film.ts", "film.ass", {"start": 3, "codec": "mpeg2video", "options": {"bf": "0"}}),
+        ("film.avi", "film.srt", {"codec": "mpeg4"}),
+    ],
+)
+def test_each_cue_gets_its_own_frame(mmdial, tmp_path, video, subtitles, options):
+    write_video(tmp_path / video, 15, **options)
+    write_subtitles(tmp_path / subtitles, CUES)
+    raw = tmp_path / "raw"
+    mmdial("ingest", tmp_path / video, raw, TRAIN_ONLY)
+    assert episodes(raw) == [["one", "two"], ["three", "four"], ["five"]]
+    shown = [frame_number(Image.open(raw / "train_images" / f"{turn}.jpg")) for turn in range(4)]
+    assert shown == [7, 18, 110, 92]
+    assert (raw / "train_images" / "without_image.txt").read_text() == "4\n"
+
+
+@pytest.fixture(scope="module")
+def film(tmp_path_factory):
+    path = tmp_path_factory.mktemp("film") / "film.mp4"
+    write_video(path, 10, options={"x264-params": "open-gop=1:scenecut=0:bframes=3:b-adapt=0"})
+    return path
+
+
+@given(st.lists(st.integers(0, 10 * FPS - 1), min_size=1, max_size=8))
+def test_skipping_between_key_frames_never_misses_a_frame(film, numbers):
+    cues = [Cue(number / FPS - 0.01, number / FPS + 0.09, "text") for number in numbers]
+    found = {index: frame_number(frame) for index, frame in cue_frames(film, cues)}
+    assert found == dict(enumerate(numbers))
+
+
+def test_a_phone_video_comes_out_upright(tmp_path):
+    write_video(tmp_path / "phone.mp4", 2, rotation=90)
+    ((_, frame),) = cue_frames(tmp_path / "phone.mp4", [Cue(1, 1.3, "text")])
+    assert frame.size == (96, 160)
+    assert frame_number(frame.rotate(-90, expand=True)) == 11
+
+
+SRT = """1
+00:00:01,000 --> 00:00:02,000
+{\\an8}<i>Café</i> <font color="red">&amp; tea,</font>
+please
+
+2
+00:00:03,000 --> 00:00:04,000
+2 < 3
+"""
+VTT = """WEBVTT
+
+STYLE
+::cue { color: red }
+
+opening
+00:01.000 --> 00:02.000 align:start
+<v Ann>Café &amp; <c.loud>tea,</c>
+please
+
+NOTE not speech
+
+second cue
+00:03.000 --> 00:04.000
+2 &lt; 3
+"""
+SCROLLING = """WEBVTT
+
+00:01.000 --> 00:02.000
+\x20
+Café<00:00:01.200><c> &amp;</c><00:00:01.500><c> tea, please</c>
+
+00:02.000 --> 00:02.010
+Café &amp; tea, please
+\x20
+
+00:03.000 --> 00:04.000
+Café &amp; tea, please
+2<00:00:03.200><c> &lt; 3</c>
+"""
+ASS = """[Script Info]
+ScriptType: v4.00+
+
+[Events]
+Format: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text
+Dialogue: 0,0:00:03.00,0:00:04.00,Default,,0,0,0,,2 < 3
+Dialogue: 0,0:00:01.00,0:00:02.00,Default,,0,0,0,,{\\b1}Café{\\b0} & tea,\\Nplease
+Dialogue: 1,0:00:01.00,0:00:02.00,Default,,0,0,0,,{\\blur3}Café & tea,\\Nplease
+Comment: 0,0:00:02.00,0:00:03.00,Default,,0,0,0,,not speech
+Dialogue: 0,0:00:02.00,0:00:03.00,Default,,0,0,0,,{\\p1}m 0 0 l 100 0 100 100{\\p0}
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "windows-1252"])
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [(".srt", SRT), (".vtt", VTT), (".VTT", SCROLLING), (".ass", ASS)],
+    ids=["srt", "vtt", "scrolling", "ass"],
+)
+def test_only_the_speech_is_kept_however_the_file_was_saved(tmp_path, suffix, text, encoding):
+    path = tmp_path / f"film{suffix}"
+    path.write_text(text, encoding, newline="\n" if encoding == "utf-8" else "\r\n")
+    assert read_cues(path) == [Cue(1, 2, "Café & tea, please"), Cue(3, 4, "2 < 3")]
+
+
+def test_splits_keep_videos_whole_or_episodes_whole(mmdial, film, tmp_path):
+    for name in "abc":
+        (tmp_path / f"{name}.mp4").write_bytes(film.read_bytes())
+        write_subtitles(tmp_path / f"{name}.srt", [(t, t + 0.5, name) for t in range(0, 10, 2)])
+    for unit, sizes in (("video", [5, 5, 5]), ("episode", [11, 2, 2])):
+        mmdial("ingest", tmp_path, tmp_path / unit, "--pause 1 --split-by", unit)
+        splits = [episodes(tmp_path / unit, split) for split in ("train", "valid", "test")]
+        assert list(map(len, splits)) == sizes
+        assert len({turn for (turn,) in splits[0]}) == (1 if unit == "video" else 3)
+
+
+def test_a_chat_log_may_share_images_or_have_none(mmdial, tiny, tmp_path):
+    picture(0).save(tmp_path / "a.png")
+    picture(1).save(tmp_path / "b.jpg")
+    conversations = [
+        [{"text": "look\nhere", "image": "a.png"}, {"text": "nice"}, {"text": "", "image": None}],
+        {"image": "b.jpg", "turns": [{"text": "this"}, {"text": "and this", "image": "a.png"}]},
+    ]
+    raw = tmp_path / "raw"
+    mmdial("ingest", write_log(tmp_path / "log.jsonl", conversations), raw, TRAIN_ONLY)
+    assert episodes(raw) == [["look here", "nice", ""], ["this", "and this"]]
+    mmdial("extract", raw, *tiny, "--features")
+    rows = contents(raw / "train.features.h5")["features"]
+    assert rows.any(1).tolist() == [True, False, False, True, True]
+    assert (rows[0] == rows[4]).all()
+    assert (rows[0] != rows[3]).any()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ({"messages": []}, "line 2: expected a list of turns"),
+        ([{"text": "a"}, {"txt": "b"}], 'line 2, turn 2: expected an object with a "text"'),
+        ([{"text": "a", "image": "gone.jpg"}], "line 2, turn 1: no file .*gone.jpg"),
+        ([{"text": "a", "image": "log.jsonl"}], "log.jsonl: not an image"),
+    ],
+)
+def test_a_bad_log_is_explained_and_the_earlier_corpus_survives(mmdial, tmp_path, line, message):
+    log, raw = tmp_path / "log.jsonl", tmp_path / "raw"
+    mmdial("ingest", write_log(log, [[{"text": "earlier"}]]), raw, TRAIN_ONLY)
+    with pytest.raises(InputError, match=message):
+        mmdial("ingest", write_log(log, [[{"text": "a"}], line]), raw, TRAIN_ONLY, "--overwrite")
+    assert episodes(raw) == [["earlier"]]
+
+
+def test_overwriting_must_be_asked_for_and_drops_stale_features(mmdial, tmp_path):
+    log, raw = write_log(tmp_path / "log.jsonl", [[{"text": "a"}]] * 3), tmp_path / "raw"
+    mmdial("ingest", log, raw)
+    for name in ("train.features.h5", "notes.txt"):
+        (raw / name).touch()
+    with pytest.raises(InputError, match="--overwrite"):
+        mmdial("ingest", log, raw)
+    with pytest.raises(InputError, match="holds other files"):
+        mmdial("ingest", log, tmp_path, "--overwrite")
+    mmdial("ingest", log, raw, TRAIN_ONLY, "--overwrite")
+    kept = {"train.origin.txt", "train.dialogue.jsonl", "train.sources.txt", "train_images"}
+    assert {path.name for path in raw.iterdir()} == {*kept, "notes.txt"}
+
+
+def test_a_video_needs_one_set_of_subtitles_and_must_play(tmp_path):
+    video, raw = tmp_path / "film.mp4", tmp_path / "raw"
+    video.write_bytes(b"not a video")
+    assert "Put film.srt" in refused("mmdial ingest", video, raw)
+    for language in ("en", "fr"):
+        write_subtitles(tmp_path / f"film.{language}.srt", CUES)
+    assert "--language" in refused("mmdial ingest", video, raw)
+    assert "film.mp4: Invalid data" in refused("mmdial ingest", video, raw, "--language fr")
+    assert not raw.exists()
