@@ -268,7 +268,8 @@ class DialogTask(FairseqTask):
 
     def freeze(self, model: nn.Module) -> None:
         """Ready a model that will not be trained any further."""
-        freeze(model.eval(), self.precision_of(model))
+        model.eval()  # returns None once fairseq-generate has prepared the model
+        freeze(model, self.precision_of(model))
 
     def train_step(
         self,
