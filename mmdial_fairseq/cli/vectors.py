@@ -5,25 +5,24 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from mmdial_fairseq.cli.model_options import CpuOption
 from mmdial_fairseq.console import console
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.vision.extra import require_extra
 
 
 def main(
-    sources: Annotated[
-        list[Path],
-        Argument(
-            exists=True,
-            help="Where the words are: VisDial dialog files, dense caption files, "
-            "or a prepared directory.",
-        ),
+    source: Annotated[
+        Path, Argument(exists=True, help="VisDial's training dialogs, or a prepared directory.")
     ],
     out: Annotated[Path, Option(help="The .json table to write, for `prepare visdial --elmo`.")],
+    captions: Annotated[
+        Path | None, Option(help="The dialogs' dense captions, whose words are added.")
+    ] = None,
     model: Annotated[
         str, Option(help="A Hugging Face text encoder, by name or folder.")
     ] = "google-bert/bert-base-uncased",
-    cpu: Annotated[bool, Option("--cpu", help="Use the CPU even if there is a GPU.")] = False,
+    cpu: CpuOption = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing table.")] = False,
 ) -> None:
     """Give each word a vector from a pretrained text encoder, for users with no ELMo table."""
@@ -33,6 +32,6 @@ def main(
 
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists. Name another file, or pass --overwrite.")
-    words = sorted({word for source in sources for word in read_words(source)})
+    words = read_words(source, captions)
     write_table(WordEncoder(model, Compute.choose("fp32", cpu=cpu)).vectors(words), out)
     console.print(f"{out}: {len(words):,} words. Next: mmdial prepare visdial ... --elmo {out}")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypedDict
 
-import h5py
 import numpy as np
 import torch
 from fairseq.data import FairseqDataset
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.scene_graphs import SceneGraph
+from mmdial_fairseq.data.visdial.regions import read_column
 from mmdial_fairseq.errors import InputError
 
 UNKNOWN = "unknown relationship"  # always predicate 0
@@ -125,8 +125,8 @@ def _marks(count: int, rows: np.ndarray, texts: list[str], columns: dict[str, in
 
 
 def _rows_of(graphs: list[SceneGraph], grids: FeatureFile) -> np.ndarray:
-    with h5py.File(grids.path, "r", locking=False) as file:
-        rows = {image_id: row for row, image_id in enumerate(file["image_id"][:].tolist())}
+    stored = read_column(grids.path, "image_id").tolist()
+    rows = {image_id: row for row, image_id in enumerate(stored)}
     if missing := [graph.image_id for graph in graphs if graph.image_id not in rows]:
         raise InputError(
             f"{grids.path} lacks image {missing[0]} ({len(missing):,} of this split's "

@@ -46,7 +46,7 @@ def _graph(image_id: int, graph: dict[str, Any]) -> SceneGraph:
         raise ValueError(f"{len(objects):,} objects, where the limit is {MAX_REGIONS}")
     sides = np.array([graph["width"], graph["height"]] * 2, np.float32)
     boxes = np.array([[thing[key] for key in "xywh"] for thing in objects.values()], np.float32)
-    if not (np.isfinite(boxes).all() and (boxes[:, 2:] >= 0).all() and (sides > 0).all()):
+    if not (np.isfinite(boxes + sides).all() and (boxes[:, 2:] >= 0).all() and (sides > 0).all()):
         raise ValueError("a size is negative or not a number")
     boxes[:, 2:] += boxes[:, :2]
     places = {object_id: place for place, object_id in enumerate(objects)}
@@ -62,7 +62,7 @@ def _graph(image_id: int, graph: dict[str, Any]) -> SceneGraph:
     return SceneGraph(image_id, (boxes / sides).clip(0, 1), names, pair_array, predicates)
 
 
-def _label(name: str) -> str:
-    if not name.split():
-        raise ValueError("a name is empty")
+def _label(name: object) -> str:
+    if not isinstance(name, str) or not name.split():
+        raise ValueError(f"a name is {name!r}, where words are needed")
     return " ".join(name.lower().split())

@@ -7,8 +7,7 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
-from torch import Tensor, nn
-from torch.fx.experimental.optimization import fuse
+from torch import Tensor
 
 from mmdial_fairseq.vision.pretrained import Compute, loading
 
@@ -21,16 +20,12 @@ class Backbone:
 
     def __init__(self, name: str, size: int | None, compute: Compute, *, grid: bool) -> None:
         with loading(name, "a timm model, such as resnet50.a1_in1k"):
-            model = timm.create_model(_timm_name(name), pretrained=True, num_classes=0).eval()
+            model = timm.create_model(_timm_name(name), pretrained=True, num_classes=0)
         config = timm.data.resolve_model_data_config(model)
         self.size: int = size or config["input_size"][-1]
         if self.size != config["input_size"][-1] and hasattr(model, "set_input_size"):
             model.set_input_size(img_size=(self.size, self.size))
-        network: nn.Module = _LastFeatureMap(model).eval() if grid else model
-        if isinstance(model, timm.models.ResNet):
-            network = fuse(network, inplace=True)  # batch norms go into their convolutions
-        self._compute = compute
-        self._network = compute.place(network)
+        self._model, self._compute, self._grid = compute.ready(model), compute, grid
         self._mean = 255 * torch.tensor(config["mean"], device=compute.device)
         self._std = 255 * torch.tensor(config["std"], device=compute.device)
         self.shape = tuple(self([np.zeros((self.size, self.size, 3), np.uint8)]).shape[1:])
@@ -43,17 +38,11 @@ class Backbone:
         """(images, width), or (images, rows, columns, width) for a grid, in float32."""
         batch = torch.from_numpy(np.stack(pixels)).to(self._compute.device).float()
         batch = batch.sub_(self._mean).div_(self._std).to(self._compute.dtype)
-        return self._network(batch.permute(0, 3, 1, 2)).float()  # already channels-last
-
-
-class _LastFeatureMap(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, images: Tensor) -> Tensor:
-        (last,) = self.model.forward_intermediates(images, indices=1, intermediates_only=True)
-        return last.permute(0, 2, 3, 1)
+        batch = batch.permute(0, 3, 1, 2)  # which leaves it channels-last
+        if not self._grid:
+            return self._model(batch).float()
+        (last,) = self._model.forward_intermediates(batch, indices=1, intermediates_only=True)
+        return last.permute(0, 2, 3, 1).float()
 
 
 def _timm_name(name: str) -> str:

@@ -32,7 +32,7 @@ class Captioner:
 
     def __init__(self, name: str, compute: Compute) -> None:
         expected = "an image-to-text model, such as Salesforce/blip-image-captioning-base"
-        self._model = compute.place(from_hub("AutoModelForImageTextToText", name, expected))
+        self._model = compute.ready(from_hub("AutoModelForImageTextToText", name, expected))
         self._processor = from_hub("AutoImageProcessor", name, expected)
         self._tokenizer = from_hub("AutoTokenizer", name, expected)
         self._compute = compute

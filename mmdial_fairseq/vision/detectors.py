@@ -52,7 +52,7 @@ class HubDetector:
 
     def __init__(self, name: str, size: int | None, compute: Compute) -> None:
         expected = "an object detector, such as facebook/detr-resnet-50"
-        self._model = compute.place(from_hub("AutoModelForObjectDetection", name, expected))
+        self._model = compute.ready(from_hub("AutoModelForObjectDetection", name, expected))
         self._processor = from_hub("AutoImageProcessor", name, expected)
         self._compute = compute
         sides = {key: side for key, side in dict(self._processor.size).items() if side}
@@ -114,7 +114,7 @@ class FasterRcnn:
         ]
 
 
-def _from_file(builder: str, file: Path, options: dict[str, Any]) -> nn.Module:
+def _from_file(builder: str, file: Path, options: dict[str, Any]) -> Any:
     state = torch.load(file, map_location="cpu", weights_only=True)
     state = state.get("model", state)  # as torchvision's training script saves it
     classes = len(state["roi_heads.box_predictor.cls_score.bias"])
@@ -128,7 +128,7 @@ def _from_file(builder: str, file: Path, options: dict[str, Any]) -> nn.Module:
 class _Float32Maps(nn.Module):
     def __init__(self, backbone: nn.Module, compute: Compute) -> None:
         super().__init__()
-        self.backbone, self.compute = compute.place(backbone), compute
+        self.backbone, self.compute = compute.ready(backbone), compute
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         maps = self.backbone(self.compute.place(images))

@@ -49,7 +49,7 @@ class Filler:
     def __init__(self, file: PartialFile, images: ImageList, extractor: Extractor) -> None:
         self._file, self._images, self._extractor = file, images, extractor
         self._first_with: dict[bytes, int] = {}
-        self._faults: dict[int, str] = {}
+        self._faults: dict[int | None, str] = {}
         self._uncommitted: list[Record] = []
         self._committed_at = time.monotonic()
         self._outcome = Outcome()

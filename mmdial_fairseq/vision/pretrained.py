@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.modules.precision import resolve_precision
-
-Placed = TypeVar("Placed", Tensor, nn.Module)
+from mmdial_fairseq.modules.precision import has_onednn, resolve_precision
+from mmdial_fairseq.vision.resnet_blocks import fuse_blocks
 
 
 @dataclass(frozen=True)
@@ -26,9 +25,18 @@ class Compute:
         halved = resolve_precision(precision, device) != "fp32"
         return cls(device, torch.bfloat16 if halved else torch.float32)
 
-    def place(self, value: Placed) -> Placed:
-        """A network, or a batch of images, in the type and layout that convolutions prefer."""
-        return value.to(self.device, self.dtype, memory_format=torch.channels_last)
+    def ready(self, network: nn.Module) -> Any:
+        """The network, changed in place for inference only."""
+        if self.device.type == "cpu" and has_onednn() and _onednn_has(self.dtype):
+            fuse_blocks(network)
+        return network.eval().to(self.device, self.dtype).to(memory_format=torch.channels_last)
+
+    def place(self, images: Tensor) -> Tensor:
+        return images.to(self.device, self.dtype, memory_format=torch.channels_last)
+
+
+def _onednn_has(dtype: torch.dtype) -> bool:
+    return dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 @contextmanager

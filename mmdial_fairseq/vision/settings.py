@@ -46,7 +46,11 @@ class RegionSettings:
 
 
 Settings = ImageSettings | GridSettings | RegionSettings
-_KINDS = {"image": ImageSettings, "grid": GridSettings, "regions": RegionSettings}
+_KINDS: dict[str, type[Settings]] = {
+    "image": ImageSettings,
+    "grid": GridSettings,
+    "regions": RegionSettings,
+}
 
 
 def to_json(settings: Settings) -> dict[str, Any]:

@@ -8,50 +8,29 @@ import numpy as np
 import torch
 
 from mmdial_fairseq.console import track
-from mmdial_fairseq.data.visdial.dialogs import as_question
-from mmdial_fairseq.data.visdial.words import tokenize
-from mmdial_fairseq.data.vocabulary import SPECIALS, read_symbols
+from mmdial_fairseq.data.manifest import Manifest
+from mmdial_fairseq.data.vocabulary import SPECIALS
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import atomic_file, read_json
+from mmdial_fairseq.files import atomic_file
+from mmdial_fairseq.prepare.visdial.captions import with_dense_captions
+from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
+from mmdial_fairseq.prepare.visdial.vocabulary import build_vocabulary
 from mmdial_fairseq.vision.pretrained import Compute, from_hub
 
 BATCH_SIZE = 256
 MAX_PIECES = 32
-_TEXT_KEYS = ("questions", "answers", "caption", "captions")
 
 
-def read_words(source: Path) -> set[str]:
-    """The words of a prepared directory, or those that `prepare visdial` would find in a file."""
+def read_words(source: Path, captions: Path | None) -> tuple[str, ...]:
+    """The words of a prepared directory, or all that a dialog file's vocabulary could hold."""
     if source.is_dir():
-        return set(read_symbols(source)) - set(SPECIALS)
-    words = {
-        word for text in set(_texts(read_json(source, _without_rounds))) for word in tokenize(text)
-    }
-    if not words:
-        raise InputError(f"{source}: no text. Expected VisDial dialogs, or dense captions.")
-    return words
-
-
-def _without_rounds(record: dict[str, object]) -> dict[str, object] | None:
-    """Rounds hold only indices, gigabytes of them: drop them while the file is parsed."""
-    return None if "question" in record else record
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _texts(item)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            if key in _TEXT_KEYS:
-                texts = [
-                    text
-                    for text in (item if isinstance(item, list) else [item])
-                    if isinstance(text, str)
-                ]
-                yield from map(as_question, texts) if key == "questions" else texts
-            else:
-                yield from _texts(item)
+        if captions:
+            raise InputError(f"{source} already has its captions' words. Leave --captions out.")
+        return Manifest.load(source, "visdial").vocabulary.symbols[len(SPECIALS) :]
+    dialogs = read_dialogs(source)
+    if captions:
+        dialogs, _ = with_dense_captions(dialogs, captions)
+    return build_vocabulary(dialogs, min_count=1).symbols[len(SPECIALS) :]
 
 
 class WordEncoder:
@@ -61,7 +40,7 @@ class WordEncoder:
         expected = "a text encoder, such as google-bert/bert-base-uncased"
         self._tokenizer = from_hub("AutoTokenizer", name, expected, add_prefix_space=True)
         model = from_hub("AutoModelForTextEncoding", name, expected)
-        self._model, self._device = compute.place(model), compute.device
+        self._model, self._device = compute.ready(model), compute.device
 
     def vectors(self, words: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
         by_length = sorted(words, key=len)  # so that a batch holds little padding

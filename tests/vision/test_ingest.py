@@ -154,7 +154,11 @@ def test_a_chat_log_may_share_images_or_have_none(mmdial, tiny, tmp_path):
     picture(0).save(tmp_path / "a.png")
     picture(1).save(tmp_path / "b.jpg")
     conversations = [
-        [{"text": "look\nhere", "image": "a.png"}, {"text": "nice"}, {"text": "", "image": None}],
+        [
+            {"text": "look\nhere", "image": "a.png"},
+            {"text": "\x1b[32mnice\0"},
+            {"text": "", "image": None},
+        ],
         {"image": "b.jpg", "turns": [{"text": "this"}, {"text": "and this", "image": "a.png"}]},
     ]
     raw = tmp_path / "raw"

@@ -5,14 +5,22 @@ import pytest
 import torch
 import transformers
 
+from mmdial_fairseq.data.manifest import Manifest
+from mmdial_fairseq.data.visdial.layout import vectors_file
 from mmdial_fairseq.errors import InputError
 
 DIALOGS = {
     "version": "1.0",
     "data": {
         "questions": ["is it Red"],
-        "answers": ["dogs", "\u200b"],
-        "dialogs": [{"image_id": 1, "caption": "a cat", "dialog": [{"question": 0, "answer": 0}]}],
+        "answers": ["dogs \u200b", "red"],
+        "dialogs": [
+            {
+                "image_id": 1,
+                "caption": "a cat",
+                "dialog": [{"question": 0, "answer": 0, "answer_options": [0, 1], "gt_index": 0}],
+            }
+        ],
     },
 }
 
@@ -23,8 +31,10 @@ def test_each_word_has_the_mean_of_its_pieces_when_encoded_alone(mmdial, models,
         tmp_path / f"{name}.json" for name in ("dialogs", "captions", "table")
     )
     dialogs.write_text(json.dumps(DIALOGS))
-    captions.write_text(json.dumps({"results": [{"img_name": "1.jpg", "captions": ["blue"]}]}))
-    mmdial("vectors", dialogs, captions, "--out", out, "--model", models / "text_encoder")
+    captions.write_text(json.dumps({"data": [{"image_id": 1, "captions": ["blue"]}]}))
+    mmdial(
+        "vectors", dialogs, "--captions", captions, "--out", out, "--model", models / "text_encoder"
+    )
     table = json.loads(out.read_text())
     assert not any(table.pop("\u200b"))  # the encoder's tokenizer drops it
     assert set(table) == {"is", "it", "red", "?", "dogs", "a", "cat", "blue"}
@@ -37,7 +47,13 @@ def test_each_word_has_the_mean_of_its_pieces_when_encoded_alone(mmdial, models,
         mmdial("vectors", dialogs, "--out", out)
 
 
-def test_a_file_without_text_is_refused(mmdial, tmp_path):
-    (tmp_path / "dense.json").write_text('[{"image_id": 1, "gt_relevance": [0]}]')
-    with pytest.raises(InputError, match=r"dense.json: no text"):
-        mmdial("vectors", tmp_path / "dense.json", "--out", tmp_path / "table.json")
+def test_a_prepared_directory_gets_a_table_that_prepare_reads(mmdial, models, tmp_path):
+    dialogs, data, table = tmp_path / "dialogs.json", tmp_path / "data", tmp_path / "table.json"
+    dialogs.write_text(json.dumps(DIALOGS))
+    prepare = ["prepare visdial", dialogs, data, "--split train --min-count 1"]
+    mmdial(*prepare)
+    mmdial("vectors", data, "--out", table, "--model", models / "text_encoder")
+    mmdial(*prepare, "--elmo", table)
+    row = Manifest.load(data).vocabulary.symbols.index("cat")
+    stored = np.load(data / vectors_file("elmo"))[row]
+    np.testing.assert_allclose(stored, json.loads(table.read_text())["cat"], atol=1e-3)

@@ -34,15 +34,16 @@ def _frames(container: InputContainer, cues: Sequence[Cue]) -> Iterator[tuple[in
     stream.thread_type = "AUTO"
     zero = (container.start_time or 0) / av.time_base  # subtitles count from the first packet
     wanted = deque(sorted((zero + (c.start + c.end) / 2, index) for index, c in enumerate(cues)))
-    shown = None
+    shown, now = None, 0.0
     for frame in _decode_towards(container, wanted):
-        while wanted and frame.time > wanted[0][0]:
+        now = now if frame.time is None else frame.time
+        while wanted and now > wanted[0][0]:
             yield wanted.popleft()[1], _as_displayed(shown or frame, stream)
         if not wanted:
             return
         shown = frame
     for _, index in wanted:
-        if shown and zero + cues[index].start <= shown.time:
+        if shown and zero + cues[index].start <= now:
             yield index, _as_displayed(shown, stream)
 
 

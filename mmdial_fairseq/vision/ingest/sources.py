@@ -10,7 +10,7 @@ from PIL import Image
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.files import read_jsonl
 from mmdial_fairseq.vision.ingest.frames import cue_frames
-from mmdial_fairseq.vision.ingest.subtitles import FORMATS, read_cues
+from mmdial_fairseq.vision.ingest.subtitles import FORMATS, one_line, read_cues
 from mmdial_fairseq.vision.pictures import decode, read_picture
 
 VIDEO_SUFFIXES = frozenset(
@@ -125,5 +125,5 @@ def _conversation(value: Any, folder: Path, place: str) -> list[tuple[str, Path 
                 f"{place}, turn {number}: no file {image}. "
                 '"image" is a path, starting from the log\'s folder.'
             )
-        turns.append((" ".join(turn["text"].split()), image))
+        turns.append((one_line(turn["text"]), image))
     return turns

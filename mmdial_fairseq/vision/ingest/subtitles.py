@@ -38,7 +38,7 @@ def read_cues(path: Path) -> list[Cue]:
     cues: list[Cue] = []
     for event in sorted((event for event in events if event.is_text), key=lambda e: e.start):
         plain = html.unescape(event.plaintext)
-        lines = [" ".join(line.split()) for line in plain.split("\n") if line.strip()]
+        lines = [line for line in map(one_line, plain.split("\n")) if line]
         if scrolls and cues and lines[:1] == [cues[-1].text]:
             del lines[0]
         cue = Cue(event.start / 1000, event.end / 1000, " ".join(lines))
@@ -49,6 +49,11 @@ def read_cues(path: Path) -> list[Cue]:
     if not cues:
         raise InputError(f"{path}: no cue with text. Expected {kind.upper()} subtitles.")
     return cues
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, terminal colours and other control characters."""
+    return " ".join(re.sub(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f]", "", text).split())
 
 
 def _cue_blocks(vtt: str) -> str:
