@@ -1,0 +1,73 @@
+"""`mmdial score-ranks`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mmdial_fairseq.cli import evaluation_options as options
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.reports.tables import TableFormat
+
+
+def main(
+    submissions: Annotated[
+        list[Path], typer.Argument(metavar="RANKS...", help="A submission file for each system.")
+    ],
+    dialogs: Annotated[
+        Path,
+        typer.Option(
+            help="The split's dialog file or, if its options were built, DATA/SPLIT.dialogs."
+        ),
+    ],
+    dense: Annotated[Path | None, typer.Option(help="Its dense annotations, for NDCG.")] = None,
+    intervals: Annotated[
+        bool | None,
+        typer.Option(
+            help="Show intervals, and paired tests against the first system.",
+            show_default="with several systems",
+        ),
+    ] = None,
+    style: options.FormatOption = TableFormat.terminal,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Score VisDial submission files with MRR, recall, mean rank and NDCG, a row for each."""
+    from mmdial_fairseq.data.visdial.dialogs import Dialogs
+    from mmdial_fairseq.evaluation.outputs import system_names
+    from mmdial_fairseq.evaluation.submission import round_counts, score_ranks
+    from mmdial_fairseq.metrics.ranking import HEADINGS
+    from mmdial_fairseq.prepare.visdial.annotations import read_ranks, with_relevance
+    from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
+    from mmdial_fairseq.reports.comparison import Column, comparison_json, comparison_tables
+
+    split = Dialogs.load(dialogs) if dialogs.is_dir() else read_dialogs(dialogs)
+    if not len(split.asked()):
+        raise InputError(
+            f"{dialogs} has no options. Those that were built are in DATA/SPLIT.dialogs: name that."
+        )
+    if dense:
+        split = with_relevance(split, dense)
+    scores = {
+        name: score_ranks(split, read_ranks(split, path))
+        for name, path in zip(system_names(submissions), submissions, strict=True)
+    }
+    counts, metrics = round_counts(split), next(iter(scores.values()))
+    if as_json:
+        records = [record | counts for record in comparison_json(scores)]
+        options.print_json(records if len(records) > 1 else records[0])
+    elif not metrics:
+        print(f"Complete and valid. {dialogs} has no true answers: the challenge scores it.")
+    else:
+        columns = {
+            name: Column(HEADINGS[name], 2 if name == "mean_rank" else 4) for name in metrics
+        }
+        shown = len(scores) > 1 if intervals is None else intervals
+        *tables, last = comparison_tables(
+            scores, columns, units=f"{len(split):,} dialogs" if shown else None
+        )
+        note = f"{counts['rounds']:,} rounds."
+        if counts["ndcg_rounds"] or counts["ndcg_left_out"]:
+            note += f" NDCG: {counts['ndcg_rounds']:,} rounds"
+            note += f" ({counts['ndcg_left_out']:,} more have no relevant option)."
+        options.print_tables([*tables, replace(last, notes=[*last.notes, note])], style)

@@ -1,0 +1,1 @@
+"""VisDial as arrays, and the batches made from them."""

@@ -1,0 +1,104 @@
+"""Dialogs are padded into a batch. Nothing is repeated to fill it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypedDict, cast
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mmdial_fairseq.data.visdial.corpus import Corpus
+from mmdial_fairseq.data.visdial.ragged import Ragged, offsets_of
+from mmdial_fairseq.data.visdial.tree import prefix_tree
+from mmdial_fairseq.modules.dualvd.inputs import DialogInputs, Options, PrefixTree, Sentences
+
+
+@dataclass(frozen=True)
+class Example:
+    """One dialog, as sentence ids."""
+
+    rounds: NDArray[np.int64]  # those to answer
+    depths: NDArray[np.int64]  # for each of them, the number of exchanges before it
+    exchanges: NDArray[np.int64]  # (question, answer) pairs
+    caption: int
+    dense_captions: NDArray[np.int32]
+    regions: Mapping[str, NDArray]  # any of objects (N, D), boxes (N, 4), relations (N, N, width)
+
+
+class Batch(TypedDict):
+    id: Tensor  # (Q,) the rounds
+    nsentences: int  # dialogs, which is what --batch-size counts
+    ntokens: int
+    net_input: DialogInputs
+    answer_ids: Tensor  # (A,) the sentences that are options
+    answers: PrefixTree
+    options: Options
+    tiebreaks: Tensor  # (Q, O)
+    truth: Tensor  # (Q,) the true option's place, or -1
+    relevance: Tensor  # (Q, O); zeros where there are no dense annotations
+
+
+def collate(examples: Sequence[Example], corpus: Corpus, max_length: int) -> Batch:
+    dialogs = corpus.dialogs
+    rounds = np.concatenate([example.rounds for example in examples])
+    option_ids, mask = dialogs.options.padded(rounds)
+    answer_ids = np.unique(option_ids[mask])
+    answers = prefix_tree(*corpus.tokens.padded(answer_ids, limit=max_length))
+    return Batch(
+        id=torch.from_numpy(rounds),
+        nsentences=len(examples),
+        ntokens=len(answers["node_words"]),
+        net_input=_inputs(examples, corpus, max_length),
+        answer_ids=_long(answer_ids),
+        answers=answers,
+        options=Options(
+            answers=_long(np.searchsorted(answer_ids, option_ids)), mask=torch.from_numpy(mask)
+        ),
+        tiebreaks=_long(corpus.tiebreaks[option_ids]),
+        truth=_long(dialogs.truth[rounds]),
+        relevance=torch.from_numpy(dialogs.relevance.padded(rounds, width=mask.shape[1])[0]),
+    )
+
+
+def _inputs(examples: Sequence[Example], corpus: Corpus, max_length: int) -> DialogInputs:
+    def sentences(rows: Sequence[Sequence[int] | NDArray]) -> Sentences:
+        ids, real = Ragged.of(rows).padded(np.arange(len(rows)), width=1)
+        tokens, mask = corpus.tokens.padded(ids, limit=max_length)
+        lengths = mask.sum(axis=-1) * real
+        return Sentences(tokens=_long(tokens[..., : max(1, lengths.max())]), lengths=_long(lengths))
+
+    histories, history_lengths = [], []
+    for example in examples:
+        said = np.append(example.caption, example.exchanges[: example.depths.max()])
+        tokens, mask = corpus.tokens.padded(said, limit=max_length)
+        histories.append(tokens[mask])
+        history_lengths.append(offsets_of(mask.sum(axis=1))[1 + 2 * example.depths])
+    questions = sentences([corpus.dialogs.questions[example.rounds] for example in examples])
+    inputs = {
+        "caption": sentences([[example.caption] for example in examples]),
+        "captions": sentences([example.dense_captions for example in examples]),
+        "questions": questions,
+        "history": _stack(histories).long(),
+        "history_lengths": _stack(history_lengths),
+        "asked": questions["lengths"].flatten().nonzero()[:, 0],
+    }
+    for name in examples[0].regions:
+        inputs[name] = _stack([example.regions[name] for example in examples])
+    if "objects" in inputs:
+        inputs["object_mask"] = cast(Tensor, inputs["objects"]).any(dim=-1)
+    return cast(DialogInputs, inputs)
+
+
+def _stack(arrays: Sequence[NDArray]) -> Tensor:
+    """Stack, padding every axis with zeros."""
+    shape = np.max([array.shape for array in arrays], axis=0).clip(min=1)
+    stacked = np.zeros((len(arrays), *shape), np.result_type(*arrays))
+    for row, array in zip(stacked, arrays, strict=True):
+        row[tuple(map(slice, array.shape))] = array
+    return torch.from_numpy(stacked)
+
+
+def _long(values: NDArray) -> Tensor:
+    return torch.from_numpy(values.astype(np.int64))

@@ -1,0 +1,74 @@
+"""The dataset that fairseq iterates over. A sample is a dialog, with all its rounds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from fairseq.data import FairseqDataset
+from numpy.typing import NDArray
+
+from mmdial_fairseq.data.visdial.batch import Batch, Example, collate
+from mmdial_fairseq.data.visdial.corpus import Corpus
+from mmdial_fairseq.data.visdial.regions import RegionFiles
+
+
+@dataclass(eq=False)
+class VisDialDataset(FairseqDataset):
+    corpus: Corpus
+    regions: RegionFiles | Sequence[Mapping[str, NDArray]]  # by dialog
+    rounds: NDArray[np.int64]  # those to answer, in order; the others are only history
+    max_captions: int
+    max_sentence_len: int
+    shuffle_seed: int | None = None
+    epoch: int = 1
+
+    def __post_init__(self) -> None:
+        owners = self.corpus.dialogs.dialog_of(self.rounds)
+        self.dialogs, starts = np.unique(owners, return_index=True)  # by sample
+        self._bounds = np.append(starts, len(self.rounds))
+
+    def __len__(self) -> int:
+        return len(self.dialogs)
+
+    def __getitem__(self, index: int) -> Example:
+        dialogs, dialog = self.corpus.dialogs, self.dialogs[index]
+        rounds, every = self._rounds(index), dialogs.rounds(dialog)
+        return Example(
+            rounds=rounds,
+            depths=rounds - every[0],
+            exchanges=np.column_stack([dialogs.questions[every], dialogs.answers[every]])[:-1],
+            caption=dialogs.captions[dialog],
+            dense_captions=dialogs.dense_captions[dialog][: self.max_captions],
+            regions=self.regions[dialog],
+        )
+
+    def _rounds(self, index: int) -> NDArray[np.int64]:
+        return self.rounds[self._bounds[index] : self._bounds[index + 1]]
+
+    def collater(self, samples: list[Example]) -> Batch | dict[str, Any]:
+        return collate(samples, self.corpus, self.max_sentence_len) if samples else {}
+
+    def num_tokens(self, index: int) -> int:
+        """--max-tokens counts options, which decide a batch's cost."""
+        return int(self.corpus.dialogs.options.lengths(self._rounds(index)).sum())
+
+    size = num_tokens
+
+    def batch_by_size(
+        self, indices: NDArray, required_batch_size_multiple: int = 1, **limits: Any
+    ) -> Any:
+        """By default fairseq rounds down to a multiple of 8, which would turn 15 dialogs into 8."""
+        return super().batch_by_size(indices, **limits)
+
+    @property
+    def can_reuse_epoch_itr_across_epochs(self) -> bool:
+        return self.shuffle_seed is None
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def ordered_indices(self) -> NDArray[np.int64]:
+        if self.shuffle_seed is None:
+            return np.arange(len(self))
+        return np.random.default_rng([self.shuffle_seed, self.epoch]).permutation(len(self))

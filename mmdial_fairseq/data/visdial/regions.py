@@ -1,0 +1,58 @@
+"""The regions of each dialog's image, found by image id in files that stay where they are."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.errors import InputError
+
+
+class RegionFiles:
+    def __init__(self, files: Mapping[str, FeatureFile], image_ids: NDArray[np.int64]) -> None:
+        """`files` holds any of objects, boxes and relations."""
+        self.files = files
+        self.rows = {name: rows_of(file.path, image_ids) for name, file in files.items()}
+
+    def __getitem__(self, dialog: int) -> dict[str, NDArray]:
+        """The image's arrays, without the padding that follows its last region."""
+        regions, count = {}, None
+        for name in sorted(self.files, key=lambda name: name != "objects"):
+            values = self.files[name].read(self.rows[name][dialog : dialog + 1], count)[0]
+            if name == "objects":
+                count = len(np.trim_zeros(values.any(axis=1), "b"))
+            regions[name] = values[:count]
+        return regions
+
+
+def read_column(path: Path, *names: str) -> NDArray:
+    """A dataset with one value an image, under the first of these names that the file has."""
+    with h5py.File(path, "r", locking=False) as file:
+        return next((file[name][:] for name in names if name in file), np.empty(0))
+
+
+def rows_of(path: Path, image_ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    try:
+        stored = read_column(path, "image_id", "image_ids").ravel().astype(np.int64)
+    except ValueError:
+        raise InputError(f"{path}: its `image_id` must hold whole numbers.") from None
+    row_of = {image_id: row for row, image_id in enumerate(stored.tolist())}
+    missing = [image_id for image_id in image_ids.tolist() if image_id not in row_of]
+    if missing:
+        raise no_features(path, missing, len(image_ids))
+    return np.array([row_of[image_id] for image_id in image_ids.tolist()])
+
+
+def no_features(path: Path, missing: list[int], dialogs: int) -> InputError:
+    cure = (
+        "Is it another split's file?"
+        if len(missing) == dialogs
+        else "Extract them, or remove those dialogs."
+    )
+    return InputError(
+        f"{path}: it has no features for {len(missing):,} of the {dialogs:,} dialogs' images: "
+        f"{', '.join(map(str, missing[:5]))}{', ...' * (len(missing) > 5)}. {cure}"
+    )

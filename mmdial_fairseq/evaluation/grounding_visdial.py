@@ -1,0 +1,95 @@
+"""Does a DualVD model use an input? Give each dialog another's, and see how far MRR falls."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmdial_fairseq.data.visdial.batch import Example
+from mmdial_fairseq.data.visdial.dataset import VisDialDataset
+from mmdial_fairseq.data.visdial.dialogs import UNKNOWN
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap_ratio
+
+Swap = Callable[[Example, Example], Example]
+
+
+def visdial_grounding(
+    models: Sequence[Any], task: Any, split: str, batch_size: int
+) -> tuple[Estimate, dict[str, Estimate]]:
+    """MRR with each dialog's own inputs, and its fall for each input that the models read."""
+    task.load_dataset(split)
+    dialogs = task.dataset(split).corpus.dialogs
+    dataset = replace(task.dataset(split), rounds=np.flatnonzero(dialogs.truth != UNKNOWN))
+    if len(set(dialogs.image_ids[dataset.dialogs])) < 2:
+        raise InputError(f"Split '{split}' needs true answers about two images or more. Try valid.")
+    ranker = task.ranker(models, dataset)
+
+    def mrr(examples: Any) -> Estimate:
+        ranks = [
+            each.ranks[dialogs.truth[each.round]] for each in ranker.over(examples, batch_size)
+        ]
+        return bootstrap_ratio(1 / np.array(ranks), 1, dialogs.dialog_of(dataset.rounds))
+
+    swaps: dict[str, Swap] = {}
+    if "objects" in task.needs:
+        swaps["objects"] = _regions_swap("objects")
+    if task.needs & {"relations", "boxes"}:
+        swaps["relations"] = _regions_swap("relations", "boxes")
+    swaps.update(captions=_swap_captions, history=_swap_history)
+    own, donors = mrr(dataset), _donors(dialogs.image_ids[dataset.dialogs])
+    return own, {name: own - mrr(_Swapped(dataset, donors, swap)) for name, swap in swaps.items()}
+
+
+def _donors(image_ids: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each dialog, one about the next image in a random cycle of the images."""
+    _, first, image = np.unique(image_ids, return_index=True, return_inverse=True)
+    cycle = np.random.default_rng(0).permutation(len(first))
+    return first[np.roll(cycle, -1)[cycle.argsort()]][image]
+
+
+@dataclass
+class _Swapped:
+    dataset: VisDialDataset
+    donors: NDArray[np.int64]
+    swap: Swap
+
+    def __post_init__(self) -> None:
+        self.collater = self.dataset.collater
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: int) -> Example:
+        return self.swap(self.dataset[index], self.dataset[self.donors[index]])
+
+
+def _regions_swap(*names: str) -> Swap:
+    def swap(own: Example, donor: Example) -> Example:
+        given = {
+            name: _fitted(donor.regions[name], own.regions[name], name == "relations")
+            for name in names
+            if name in own.regions
+        }
+        return replace(own, regions={**own.regions, **given})
+
+    return swap
+
+
+def _swap_captions(own: Example, donor: Example) -> Example:
+    """The dense captions, and the global one wherever it is read: it also opens the history."""
+    return replace(own, caption=donor.caption, dense_captions=donor.dense_captions)
+
+
+def _swap_history(own: Example, donor: Example) -> Example:
+    return replace(own, exchanges=donor.exchanges, depths=own.depths.clip(max=len(donor.exchanges)))
+
+
+def _fitted(given: NDArray, own: NDArray, pairs: bool) -> NDArray:
+    """The donor's regions, cut or cycled to the number that the dialog's other inputs have."""
+    if not len(given):
+        return np.zeros_like(own)
+    regions = np.arange(len(own)) % len(given)
+    return given[np.ix_(regions, regions)] if pairs else given[regions]

@@ -1,0 +1,58 @@
+"""The VisDial challenge's submission file: writing ours, and scoring anyone's."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs
+from mmdial_fairseq.files import atomic_file
+from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap
+from mmdial_fairseq.metrics.ranking import round_metrics
+
+if TYPE_CHECKING:
+    from mmdial_fairseq.generation.ranking import Ranking
+
+
+def write_submission(path: Path, dialogs: Dialogs, rankings: Iterable["Ranking"]) -> None:
+    """One entry a line, written as it is ranked."""
+    with atomic_file(path) as scratch, scratch.open("w") as file:
+        for number, ranking in enumerate(rankings):
+            ((image_id, round_id),) = dialogs.names(np.array([ranking.round]))
+            entry = {"image_id": image_id, "round_id": round_id, "ranks": ranking.ranks.tolist()}
+            file.write((",\n" if number else "[\n") + json.dumps(entry))
+        file.write("\n]\n")
+
+
+def score_ranks(dialogs: Dialogs, ranks: NDArray[np.int64]) -> dict[str, Estimate]:
+    """The metrics that the dialogs allow, from a row of ranks for each of `dialogs.asked()`.
+
+    The intervals come from resampling whole dialogs.
+    """
+    asked = dialogs.asked()
+    relevance, _ = dialogs.relevance.padded(asked, width=ranks.shape[1])
+    by_round = round_metrics(ranks, dialogs.truth[asked], relevance)
+    names = [name for name, values in by_round.items() if np.isfinite(values).any()]
+    values = np.array([by_round[name] for name in names]).reshape(-1, len(asked)).T
+
+    def means(totals: NDArray[np.float64]) -> dict[str, float]:
+        with np.errstate(invalid="ignore"):
+            return dict(zip(names, np.divide(*np.split(totals, 2)), strict=True))
+
+    return bootstrap(
+        np.hstack([np.nan_to_num(values), np.isfinite(values)]), means, dialogs.dialog_of(asked)
+    )
+
+
+def round_counts(dialogs: Dialogs) -> dict[str, int]:
+    """How many rounds stand behind the metrics."""
+    relevance, _ = dialogs.relevance.padded(np.flatnonzero(dialogs.relevance.lengths()))
+    relevant = relevance.any(axis=1)
+    return {
+        "rounds": int((dialogs.truth != UNKNOWN).sum()),
+        "ndcg_rounds": int(relevant.sum()),
+        "ndcg_left_out": int((~relevant).sum()),
+    }

@@ -1,0 +1,108 @@
+"""Ranks the options of VisDial questions with one model or the average of several."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import torch
+from fairseq import utils
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from mmdial_fairseq.data.visdial.batch import Batch
+from mmdial_fairseq.data.visdial.dataset import VisDialDataset
+from mmdial_fairseq.data.visdial.tree import prefix_tree
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.metrics.ranking import ranks_of
+from mmdial_fairseq.models.dualvd import DualVD
+from mmdial_fairseq.modules.dualvd.decoder import score_options
+from mmdial_fairseq.modules.dualvd.inputs import Options
+from mmdial_fairseq.modules.precision import device_of
+
+ANSWERS_AT_ONCE = 4096
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One question's result. The arrays follow the order of its options."""
+
+    round: int
+    log_probabilities: NDArray[np.float64]
+    ranks: NDArray[np.int64]  # from 1
+    attention: dict[str, Tensor]  # of the first model, padded as in its batch
+
+
+class Ranker:
+    """Encodes each of a dataset's distinct answers once, for all the questions that offer it."""
+
+    def __init__(
+        self,
+        models: Sequence[DualVD],
+        dataset: VisDialDataset,
+        autocast: Callable[[], AbstractContextManager[object]],
+    ) -> None:
+        self.models, self.autocast, self.device = models, autocast, device_of(models[0])
+        offered = np.zeros(len(dataset.corpus.tokens), bool)
+        for turn in dataset.rounds:
+            offered[dataset.corpus.dialogs.options[turn]] = True
+        ids = np.flatnonzero(offered)
+        tokens, mask = dataset.corpus.tokens.padded(ids, limit=dataset.max_sentence_len)
+        # Sorted, so that answers with the same beginning are encoded together.
+        distinct, first, row = np.unique(tokens, axis=0, return_index=True, return_inverse=True)
+        self.rows = torch.zeros(
+            len(offered), dtype=torch.long, device=self.device
+        )  # by sentence id
+        self.rows[ids] = torch.from_numpy(row.ravel()).to(self.device)
+        parts = np.array_split(first, math.ceil(len(distinct) / ANSWERS_AT_ONCE))
+        trees = [self._on_device(prefix_tree(tokens[part], mask[part])) for part in parts]
+        with torch.no_grad(), autocast():
+            self.answers = [
+                torch.cat([model.encode_answers(tree).float() for tree in trees])
+                for model in models
+            ]
+
+    def over(self, dataset: VisDialDataset, batch_size: int, workers: int = 0) -> Iterator[Ranking]:
+        """Every question of the dataset, in order."""
+        for batch in DataLoader(
+            dataset, batch_size, collate_fn=dataset.collater, num_workers=workers
+        ):
+            yield from self.rank(self._on_device(batch))
+
+    @torch.no_grad()
+    def rank(self, batch: Batch) -> list[Ranking]:
+        mask = batch["options"]["mask"]
+        options = Options(
+            answers=self.rows[batch["answer_ids"]][batch["options"]["answers"]], mask=mask
+        )
+        with self.autocast():
+            encoded = [model.encode_questions(batch["net_input"]) for model in self.models]
+        each = [
+            score_options(questions, answers, options).cpu().double().log_softmax(dim=-1)
+            for (questions, _), answers in zip(encoded, self.answers, strict=True)
+        ]
+        averaged = (torch.stack(each).logsumexp(dim=0) - math.log(len(each))).numpy()
+        if np.isnan(averaged).any():
+            raise InputError(
+                "The model's scores are NaN: its training diverged. Use an earlier checkpoint."
+            )
+        ranks = ranks_of(averaged, batch["tiebreaks"].cpu().numpy())
+        attention = encoded[0][1]
+        return [
+            Ranking(
+                turn,
+                averaged[i, :count],
+                ranks[i, :count],
+                {name: attention[name][i] for name in attention},
+            )
+            for i, (turn, count) in enumerate(
+                zip(batch["id"].tolist(), mask.sum(1).tolist(), strict=True)
+            )
+        ]
+
+    def _on_device(self, tensors: T) -> T:
+        return utils.apply_to_sample(lambda tensor: tensor.to(self.device), tensors)

@@ -1,0 +1,1 @@
+"""The files of VisDial, and of users who follow its layout, become a prepared directory."""

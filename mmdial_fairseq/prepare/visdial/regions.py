@@ -1,0 +1,78 @@
+"""Describes a split's region file for the manifest, converting or copying it where needed."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.visdial.regions import read_column, rows_of
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.prepare.features import check_values, copy_features
+from mmdial_fairseq.prepare.visdial.bottom_up import convert_tsv
+
+SMALL_DATASETS = ("image_id", "image_ids", "image_w", "image_h", "boxes", "labels")
+
+
+def prepare_regions(
+    source: Path, image_ids: NDArray[np.int64], folder: Path, *, copy: bool
+) -> dict[str, FeatureFile]:
+    """The objects, and any boxes and relations. `folder` takes whatever has to be written."""
+
+    if source.suffix.lower() == ".tsv":
+        folder.mkdir()
+        convert_tsv(source, folder / "objects.h5", image_ids)
+        return _describe(folder / "objects.h5")
+    files = _describe(source)
+    rows_of(source, image_ids)
+    if copy:
+        folder.mkdir()
+        return _copy(files, folder)
+    for file in files.values():
+        check_values(file)
+    return files
+
+
+def _describe(path: Path) -> dict[str, FeatureFile]:
+    objects = FeatureFile.open(path, "features")
+    if objects.dataset is None or len(objects.shape) != 3:
+        raise InputError(
+            f"{path}: expected HDF5 with `features` as (images, regions, width), or bottom-up "
+            f"attention's .tsv; found shape {objects.shape}. `mmdial extract` makes one."
+        )
+    images, regions, _ = objects.shape
+    if read_column(path, "image_id", "image_ids").size != images:
+        raise InputError(
+            f"{path}: expected a dataset `image_id` with an id for each of its {images:,} images."
+        )
+    with h5py.File(path, "r", locking=False) as file:
+        others = {
+            name: FeatureFile.open(path, name) for name in ("boxes", "relations") if name in file
+        }
+    for name, other in others.items():
+        expected = (
+            (images, regions, 4) if name == "boxes" else (images, regions, regions, other.width)
+        )
+        if other.shape != expected:
+            raise InputError(
+                f"{path}: `{name}` has shape {other.shape}, but beside `features` of "
+                f"{objects.shape} it must be {expected}."
+            )
+    return {"objects": objects, **others}
+
+
+def _copy(files: dict[str, FeatureFile], folder: Path) -> dict[str, FeatureFile]:
+    copies = {
+        name: copy_features(file, folder / f"{name}.h5")
+        for name, file in files.items()
+        if name != "boxes"
+    }
+    with h5py.File(files["objects"].path, "r", locking=False) as source:
+        for copied in copies.values():
+            with h5py.File(copied.path, "a") as target:
+                for name in set(SMALL_DATASETS) & set(source):
+                    target[name] = source[name][:]
+    if "boxes" in files:
+        copies["boxes"] = FeatureFile.open(copies["objects"].path, "boxes")
+    return copies

@@ -1,0 +1,77 @@
+"""Reads word vectors: GloVe's text, word2vec's text with its header, and DualVD's JSON tables."""
+
+import re
+from collections.abc import Container, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.files import read_json, read_lines
+
+WORD2VEC_HEADER = re.compile(r"\d+\s+\d+")
+WHOLE_FILE = 2**27  # bytes; a larger text file is streamed, and must be UTF-8
+
+
+def read_word_vectors(path: Path, symbols: Sequence[str]) -> NDArray[np.float32]:
+    """A row for each symbol: NaN for one that the file lacks."""
+    rows = {symbol: row for row, symbol in enumerate(symbols)}
+    found: dict[int, NDArray[np.float32]] = {}
+    entries = _json_entries if path.suffix.lower() == ".json" else _text_entries
+    width = None
+    for place, word, values in entries(path, rows):
+        vector = _vector(values, place)
+        width = width or len(vector)
+        if len(vector) != width:
+            raise InputError(
+                f"{place}: expected {width} numbers, found {len(vector)}. Is the file cut off?"
+            )
+        found.setdefault(rows[word], vector)
+    if width is None:
+        raise InputError(
+            f"{path}: it has a vector for none of the dialogs' words, which are lower-case."
+        )
+    table = np.full((len(symbols), width), np.nan, np.float32)
+    table[list(found)] = list(found.values())
+    return table
+
+
+def _vector(values: Any, place: str) -> NDArray[np.float32]:
+    try:
+        with np.errstate(over="ignore"):
+            vector = np.array(values, np.float32).ravel()
+        if len(vector) and np.isfinite(vector).all():
+            return vector
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"{place}: expected a word and then its vector, as finite numbers.")
+
+
+def _json_entries(path: Path, wanted: Container[str]) -> Iterator[tuple[str, str, Any]]:
+    table = read_json(path)
+    if not isinstance(table, dict):
+        raise InputError(f"{path}: expected an object from each word to its vector.")
+    return ((f"{path}, word {word!r}", word, table[word]) for word in table if word in wanted)
+
+
+def _text_entries(path: Path, wanted: Container[str]) -> Iterator[tuple[str, str, Any]]:
+    width = 0
+    for number, line in enumerate(_lines(path), 1):
+        if not line.strip() or (not width and WORD2VEC_HEADER.fullmatch(line.strip())):
+            continue
+        width = width or len(line.split()) - 1
+        if line.split(maxsplit=1)[0] in wanted:
+            word, *values = line.split()
+            # More fields mean a word with spaces, such as ". . ." in GloVe's 840B file.
+            if len(values) <= width:
+                yield f"{path}, line {number}", word, values
+
+
+def _lines(path: Path) -> Iterator[str]:
+    if path.stat().st_size <= WHOLE_FILE:
+        yield from read_lines(path)
+    else:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            yield from file

@@ -1,0 +1,56 @@
+"""The page of `mmdial explain`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmdial_fairseq.reports.page import embed_image, write_page
+from mmdial_fairseq.vision.image_lists import numbered_images
+from mmdial_fairseq.vision.pictures import decode, read_picture
+
+GATE_CELLS = 32  # for each module
+
+
+def write_explanation(
+    path: Path, dialogs: Sequence[dict[str, Any]], images: Path | None, subject: str
+) -> None:
+    """`subject` says which model and split these are."""
+    files = {}
+    if images:
+        found = numbered_images(images)
+        files = {
+            i: images / name for i, name in zip(found.ids or (), found.names, strict=True) if name
+        }
+    shown = [dialog | _picture(dialog, files.get(dialog["image_id"])) for dialog in dialogs]
+    write_page(
+        path,
+        "explain.html",
+        title="What DualVD looked at",
+        subject=subject,
+        dialogs=shown,
+        cells=_cells,
+    )
+
+
+def _picture(dialog: dict[str, Any], file: Path | None) -> dict[str, Any]:
+    """The image, if there is one, and the size in pixels that the boxes are drawn against."""
+    picture = file and embed_image(file, 640)
+    size = dialog["image_size"] or (file and decode(read_picture(file))[1])
+    regions = [region for turn in dialog["rounds"] for region in (turn["object"], *turn["related"])]
+    boxes = [region["box"] for region in regions if region and region["box"]]
+    if not size and boxes:
+        size = 1.05 * np.max(boxes, axis=0)[2:].clip(min=1)
+    return {
+        "picture": picture,
+        "size": None if size is None else list(size),
+    }
+
+
+def _cells(gate: Sequence[float]) -> list[list[float]]:
+    """Each module's half of the gate, averaged into a few cells."""
+    return [
+        [float(part.mean()) for part in np.array_split(half, min(GATE_CELLS, len(half)))]
+        for half in np.split(np.array(gate), 2)
+    ]

@@ -1,0 +1,145 @@
+"""--task visdial: rank the options for each question of a dialog about an image."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Optional
+
+import numpy as np
+import torch
+from fairseq.data import Dictionary
+from fairseq.tasks import register_task
+from numpy.typing import NDArray
+from omegaconf import DictConfig
+
+from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.data.visdial.corpus import Corpus
+from mmdial_fairseq.data.visdial.dataset import VisDialDataset
+from mmdial_fairseq.data.visdial.dialogs import UNKNOWN
+from mmdial_fairseq.data.visdial.layout import dialogs_path, vectors_file
+from mmdial_fairseq.data.visdial.ragged import load_array
+from mmdial_fairseq.data.visdial.regions import RegionFiles
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.generation.best_answers import BestAnswers
+from mmdial_fairseq.generation.ranking import Ranker
+from mmdial_fairseq.models.base import option
+from mmdial_fairseq.tasks.base import DialogConfig, DialogTask
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class VisDialConfig(DialogConfig):
+    max_captions: Optional[int] = option(
+        None, "dense captions an image, the best by score (default: the checkpoint's, or 6)"
+    )
+    max_sentence_len: Optional[int] = option(
+        None, "tokens read of each sentence (default: the checkpoint's, or 20)"
+    )
+    annotated_only: bool = option(
+        False, "train on just the rounds that have dense annotations, to fine-tune on them"
+    )
+
+
+@register_task("visdial", dataclass=VisDialConfig)
+class VisDialTask(DialogTask):
+    name = "visdial"
+    defaults: ClassVar = {**DialogTask.defaults, "max_captions": 6, "max_sentence_len": 20}
+    maximized = ("mrr", "r1", "r5", "r10", "ndcg")
+
+    def __init__(self, cfg: VisDialConfig, **kwargs: Any) -> None:
+        super().__init__(cfg, **kwargs)
+        self._spelling = Dictionary()
+
+    @property
+    def target_dictionary(self) -> Dictionary:
+        """Only for fairseq-generate to print with. The model's own words are on its card."""
+        return self._spelling
+
+    source_dictionary = target_dictionary
+
+    def describe_data(self) -> Card:
+        card = super().describe_data()
+        split = self.manifest.split(self.run.dataset.train_subset if self.run else "train")
+        extractors = {**card.extractors, "captions": split.extra.get("captions", {})}
+        # A model that starts from a checkpoint keeps its word tables and its source of relations.
+        start = self._saved or replace(card, extra=self.manifest.extra)
+        return replace(card, widths=start.widths, extractors=extractors, extra=start.extra)
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        model: Any = super().build_model(cfg, from_checkpoint)
+        if self._saved is None:
+            tables = {
+                name: torch.tensor(load_array(self.manifest.directory / vectors_file(name)))
+                for name in model.card.extra["word_vectors"]
+            }
+            model.embed.start_from(tables.get("glove"), tables.get("elmo"))
+            trained = "from GloVe" if "glove" in tables else "from N(0, 1), as DATA has no --glove"
+            elmo = "with" if model.embed.project_elmo else "without"
+            logger.info(f"word vectors: learned {trained}; {elmo} an ELMo table")
+        return model
+
+    def check_run(self, run: DictConfig) -> None:
+        super().check_run(run)
+        wanted = {
+            "--best-checkpoint-metric ndcg": run.checkpoint.best_checkpoint_metric == "ndcg"
+            and run.dataset.valid_subset.split(",")[0],
+            "--dense-weight": getattr(run.criterion, "dense_weight", 0)
+            and run.dataset.train_subset,
+            "--annotated-only": self.cfg.annotated_only and run.dataset.train_subset,
+        }
+        for flag, split in wanted.items():
+            if split and not self.manifest.split(split).counts["annotated rounds"]:
+                raise InputError(
+                    f"{flag} needs dense annotations, and split '{split}' has none. "
+                    "Prepare it again with --dense."
+                )
+
+    def load_dataset(self, split: str, combine: bool = False, **kwargs: Any) -> None:
+        if "captions" in self.needs and "captions" not in self.manifest.split(split).extra:
+            raise InputError(
+                f"{self.cfg.data}: split '{split}' has no dense captions. Prepare it again with "
+                "--captions, or choose an architecture that needs none: dualvd_glcap, "
+                "dualvd_vismod, dualvd_visnorel, dualvd_objrep or dualvd_relrep."
+            )
+        corpus = Corpus.load(dialogs_path(self.manifest, split))
+        dialogs = corpus.dialogs
+        dataset = self.dataset_of(corpus, RegionFiles(self.feature_files(split), dialogs.image_ids))
+        if not self.generating:
+            training = self.run is not None and split == self.run.dataset.train_subset
+            wanted = dialogs.truth != UNKNOWN
+            if not wanted.any():
+                raise InputError(
+                    f"Split '{split}' has no true answers, so it cannot be trained or validated "
+                    "on. `mmdial rank` writes its submission file."
+                )
+            if training and self.cfg.annotated_only:
+                wanted &= dialogs.relevance.lengths() > 0
+            seed = self.cfg.seed if training else None
+            dataset = replace(dataset, rounds=np.flatnonzero(wanted), shuffle_seed=seed)
+        logger.info(f"{split}: {len(dataset.rounds):,} questions in {len(dataset):,} dialogs")
+        self.datasets[split] = dataset
+
+    def dataset_of(
+        self, corpus: Corpus, regions: RegionFiles | Sequence[Mapping[str, NDArray]]
+    ) -> VisDialDataset:
+        """Every round that has options, under this task's limits."""
+        limits = self.setting("max_captions"), self.setting("max_sentence_len")
+        if min(limits) < 1:
+            raise InputError("--max-captions and --max-sentence-len must be 1 or more.")
+        return VisDialDataset(corpus, regions, corpus.dialogs.asked(), *limits)
+
+    def ranker(self, models: Sequence[Any], dataset: VisDialDataset) -> Ranker:
+        return Ranker(models, dataset, lambda: self.autocast(models[0]))
+
+    def build_generator(self, models: Sequence[Any], args: Any, **_: Any) -> BestAnswers:
+        if not self.datasets:
+            raise InputError(
+                "--task visdial ranks options. Use fairseq-generate, or `mmdial_fairseq.load`."
+            )
+        for model in models:
+            self.freeze(model)
+        (dataset,) = self.datasets.values()
+        return BestAnswers(
+            self.ranker(models, dataset), dataset.corpus.dialogs, self._spelling, args.nbest
+        )

@@ -1,0 +1,167 @@
+"""`mmdial rank`, fairseq-generate, and ranking in memory."""
+
+import json
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from mmdial_fairseq.checkpoints import load_checkpoint
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.evaluation.submission import write_submission
+from mmdial_fairseq.generation import ranking
+from mmdial_fairseq.generation.questions import Question, rank_questions
+from tests.commands import refused, run
+from tests.visdial.uneven import make_dialogs, prepare, scores_of, whole_batch
+
+VALID = make_dialogs(9, seed=1)
+
+
+def probabilities(checkpoint, data, split="valid"):
+    """By the training path: the batch's own prefix tree, and no ranker."""
+    (model,), task = load_checkpoint(checkpoint, data=data, precision="fp32", cpu=True)
+    with torch.no_grad():
+        return scores_of(model, whole_batch(task, split)).softmax(dim=1).numpy()
+
+
+def test_rank_averages_the_probabilities_of_different_architectures(uneven, tmp_path):
+    out, both = tmp_path / "ranks.json", f"{uneven}/a.pt:{uneven}/b.pt"
+    run(
+        "mmdial rank",
+        uneven / "data",
+        f"--split valid --batch-size 2 --num-workers 1 --precision fp32 --path {both} --out",
+        out,
+    )
+
+    each = [probabilities(uneven / name, uneven / "data") for name in ("a.pt", "b.pt")]
+    submission = json.loads(out.read_text())
+    names = [(d["image_id"], number + 1) for d in VALID for number in range(len(d["rounds"]))]
+    assert [(entry["image_id"], entry["round_id"]) for entry in submission] == names
+    for entry, mean in zip(submission, np.mean(each, axis=0), strict=True):
+        assert (np.diff(mean[np.argsort(entry["ranks"])]) < 1e-6).all()
+        assert sorted(entry["ranks"]) == list(range(1, np.count_nonzero(mean) + 1))
+
+
+def test_a_test_split_is_ranked_on_its_last_rounds_with_their_history(uneven, tmp_path):
+    dialogs = make_dialogs(9, seed=1)
+    for dialog in dialogs:
+        *earlier, last = dialog["rounds"]
+        dialog["rounds"] = [
+            *({**turn, "options": []} for turn in earlier),
+            {**last, "answer": None},
+        ]
+    data = prepare(tmp_path, dialogs, "test", tokenizer_from=uneven / "a.pt")
+    lasts = np.cumsum([len(dialog["rounds"]) for dialog in dialogs]) - 1
+
+    ours, whole = (
+        probabilities(uneven / "a.pt", data, "test"),
+        probabilities(uneven / "a.pt", uneven / "data"),
+    )
+    run("mmdial rank", data, "--path", uneven / "a.pt", "--out", tmp_path / "r.json")
+
+    assert ours == pytest.approx(whole[lasts, : ours.shape[1]], abs=1e-6)
+    assert [e["round_id"] for e in json.loads((tmp_path / "r.json").read_text())] == [
+        len(d["rounds"]) for d in dialogs
+    ]
+    assert (
+        "Complete and valid"
+        in run(
+            "mmdial score-ranks", tmp_path / "r.json", "--dialogs", tmp_path / "test/dialogs.json"
+        ).out
+    )
+    assert "no true answers" in refused(
+        "fairseq-validate",
+        data,
+        "--task visdial --valid-subset test --batch-size 2 --path",
+        uneven / "a.pt",
+    )
+
+
+def test_generate_prints_each_question_with_its_best_answers_over_shards(uneven):
+    command = [
+        "fairseq-generate",
+        uneven / "data",
+        "--task visdial --gen-subset valid --nbest 2 --precision fp32 --path",
+        uneven / "a.pt",
+    ]
+    printed = "".join(run(*command, f"--num-shards 2 --shard-id {shard}").out for shard in (0, 1))
+
+    turns = [turn for dialog in VALID for turn in dialog["rounds"]]
+    for number, (turn, expected) in enumerate(
+        zip(turns, probabilities(uneven / "a.pt", uneven / "data"), strict=True)
+    ):
+        assert f"S-{number}\t{turn['question']}?\nT-{number}\t{turn['answer']}\n" in printed
+        found = [
+            (2 ** float(score), text)
+            for score, text in re.findall(rf"^D-{number}\t(.*)\t(.*)$", printed, re.MULTILINE)
+        ]
+        assert [p for p, _ in found] == pytest.approx(np.sort(expected)[::-1][:2], abs=1e-5)
+        assert [p for p, _ in found] == pytest.approx(
+            [expected[turn["options"].index(t)] for _, t in found], abs=1e-5
+        )
+
+
+def questions_of(dialog):
+    image = {name: dialog[name] for name in ("objects", "relations", "boxes")}
+    history = [(turn["question"], turn["answer"]) for turn in dialog["rounds"]]
+    return [
+        Question(
+            turn["question"].title() + "?",
+            turn["options"],
+            dialog["caption"],
+            history[:number],
+            dialog["captions"],
+            **image,
+        )
+        for number, turn in enumerate(dialog["rounds"])
+    ]
+
+
+def test_questions_in_memory_rank_as_prepared_ones_do_with_no_data(uneven, tmp_path, monkeypatch):
+    monkeypatch.setattr(ranking, "ANSWERS_AT_ONCE", 7)
+    models, task = load_checkpoint(uneven / "a.pt", data=tmp_path / "gone", precision="fp32")
+    questions = [question for dialog in VALID for question in questions_of(dialog)]
+
+    rankings = rank_questions(models, task, questions, batch_size=4)
+
+    for each, expected in zip(
+        rankings, probabilities(uneven / "a.pt", uneven / "data"), strict=True
+    ):
+        assert np.exp(each.log_probabilities) == pytest.approx(expected[expected > 0], abs=1e-5)
+    for change, message in (
+        ({"relations": None}, "needs the image's relations"),
+        ({"objects": np.ones((3, 7))}, r"shape \(3, 7\). The model takes \(3, 6\)"),
+        ({"relations": np.ones((2, 2, 5))}, r"takes \(3, 3, 5\)"),
+        ({"objects": np.full((3, 6), np.nan)}, "NaN"),
+        ({"options": []}, "one or more options"),
+    ):
+        with pytest.raises(InputError, match=message):
+            rank_questions(models, task, [replace(questions[0], **change)])
+
+
+def test_a_failed_ranking_leaves_the_earlier_submission(uneven, tmp_path):
+    models, task = load_checkpoint(uneven / "a.pt", data=uneven / "data")
+    task.load_dataset("valid")
+    dataset = task.dataset("valid")
+    (tmp_path / "r.json").write_text("earlier")
+
+    def diverging():
+        for each in task.ranker(models, dataset).over(dataset, 1):
+            yield each
+            models[0].embed.trained.weight.data.fill_(torch.nan)
+
+    with pytest.raises(InputError, match="NaN"):
+        write_submission(tmp_path / "r.json", dataset.corpus.dialogs, diverging())
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_data_of_another_vocabulary_or_damaged_is_refused(uneven, tmp_path):
+    other = prepare(tmp_path, make_dialogs(seed=5))
+    flags = ["--split train --path", uneven / "a.pt", "--out", tmp_path / "r.json"]
+    assert "different vocabularies" in refused("mmdial rank", other, *flags)
+    damaged = shutil.copytree(uneven / "data", tmp_path / "damaged")
+    (damaged / "train.dialogs/options.npy").write_bytes(b"")
+    assert "options.npy is missing or damaged" in refused("mmdial rank", damaged, *flags)
