@@ -1,0 +1,61 @@
+"""`mmdial human export` and `mmdial human report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mmdial_fairseq.cli import evaluation_options as options
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.reports.tables import TableFormat
+
+
+def export(
+    outputs: options.SystemsArgument,
+    out: Annotated[
+        Path, typer.Option(help="The page to write. Its key goes beside it, as NAME.key.json.")
+    ] = Path("study.html"),
+    raw: options.RawOption = None,
+    split: options.SplitOption = "test",
+    samples: Annotated[int, typer.Option(min=1, help="How many contexts to rate.")] = 100,
+    seed: options.SampleSeedOption = 1,
+    turns: options.TurnsOption = 3,
+) -> None:
+    """Write a page on which people rate the systems' replies, unnamed and in random order."""
+    from mmdial_fairseq.evaluation.outputs import read_systems
+    from mmdial_fairseq.evaluation.study import draw_study, read_key, write_key
+    from mmdial_fairseq.reports.human import write_study
+    from mmdial_fairseq.reports.scenes import Scenes
+
+    systems = read_systems(outputs)
+    first = next(iter(systems.values()))
+    scenes = Scenes(first, raw, split, turns)
+    study = draw_study(systems, samples, seed)
+    key = out.with_suffix(".key.json")
+    if key.exists() and read_key(key) != study:
+        raise InputError(
+            f"{key} is the key of another study, whose ratings cannot be read without it. "
+            "Choose another --out, or delete it."
+        )
+    write_study(out, study, first, scenes)
+    write_key(key, study)
+    print(f"Send {out} to the raters: {len(study.items):,} contexts.")
+    print(f"Keep {key} from them: mmdial human report needs it to name the systems.")
+
+
+def report(
+    key: Annotated[Path, typer.Argument(help="The .key.json file that export wrote.")],
+    ratings: Annotated[list[Path], typer.Argument(help="The file that each rater saved.")],
+    style: options.FormatOption = TableFormat.terminal,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Join raters' files into a No/Unsure/Yes table, with paired tests."""
+    from mmdial_fairseq.evaluation.ratings import join_ratings
+    from mmdial_fairseq.evaluation.study import read_key
+    from mmdial_fairseq.reports.human import results_json, results_tables
+
+    results = join_ratings(read_key(key), ratings)
+    if as_json:
+        options.print_json(results_json(results))
+    else:
+        options.print_tables(results_tables(results), style)

@@ -1,0 +1,37 @@
+"""`mmdial report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mmdial_fairseq.cli import evaluation_options as options
+
+
+def main(
+    outputs: options.SystemsArgument,
+    out: Annotated[Path, typer.Option(help="The page to write.")] = Path("report.html"),
+    raw: options.RawOption = None,
+    split: options.SplitOption = "test",
+    samples: Annotated[int, typer.Option(min=1, help="How many replies to show.")] = 20,
+    seed: options.SampleSeedOption = 1,
+    changed: Annotated[
+        bool, typer.Option("--changed", help="Sample only replies that MI changed.")
+    ] = False,
+    ids: Annotated[
+        list[int] | None, typer.Option("--id", help="Show this reply, not a sample. Repeatable.")
+    ] = None,
+    turns: options.TurnsOption = 3,
+) -> None:
+    """Write a page of contexts, frames and each system's reply, with the lists that MI reranked."""
+    from mmdial_fairseq.evaluation.outputs import read_systems
+    from mmdial_fairseq.reports.examples import choose_examples, write_examples
+    from mmdial_fairseq.reports.scenes import Scenes
+
+    systems = read_systems(outputs)
+    scenes = Scenes(next(iter(systems.values())), raw, split, turns)
+    places, selection = choose_examples(
+        systems, ids=ids or [], samples=samples, seed=seed, changed=changed
+    )
+    write_examples(out, systems, scenes, places, selection)
+    print(f"Wrote {len(places):,} examples to {out}")
