@@ -3,6 +3,7 @@
 import argparse
 import functools
 import json
+import logging
 import math
 import os
 import pickle
@@ -29,11 +30,21 @@ _PACKAGE = Path(__file__).parent
 def install() -> None:
     # All that a fairseq checkpoint holds beyond plain data, so `weights_only` can stay on.
     torch.serialization.add_safe_globals([argparse.Namespace])
+    _undo_debug_logging()
     _wrap(utils, "import_user_module", _import_us_once)
     _wrap(options, "parse_args_and_arch", _ask_for_the_task)
     _wrap(checkpoint_utils, "load_checkpoint_to_cpu", _name_a_bad_checkpoint)
     _wrap(PathManager, "copy", _copy_checkpoints_whole)
     _wrap(sys, "excepthook", _print_input_errors_plainly)
+
+
+def _undo_debug_logging() -> None:
+    """Importing fairseq-fixed calls `basicConfig(level=DEBUG)`, which buries the commands' logs."""
+    root = logging.getLogger()
+    formats = [getattr(handler.formatter, "_fmt", None) for handler in root.handlers]
+    if root.level == logging.DEBUG and formats == [logging.BASIC_FORMAT]:
+        root.handlers.clear()
+        root.setLevel(logging.WARNING)
 
 
 def _wrap(owner: object, name: str, patch: Callable[..., Any]) -> None:

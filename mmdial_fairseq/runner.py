@@ -64,6 +64,7 @@ def _main(
     os.environ.update(environ)
     multiprocessing.set_start_method(None, force=True)  # loader workers start as they usually do
     logging.root.handlers.clear()  # so that the command sets up its own log
+    logging.root.setLevel(logging.WARNING)
     sys.argv = argv
     (script,) = entry_points(group="console_scripts", name=argv[0])
     try:

@@ -1,7 +1,9 @@
 """`mmdial`: one small module a command, which parses, calls and prints."""
 
 import importlib
+import logging
 import sys
+import warnings
 
 import typer
 
@@ -62,6 +64,8 @@ def build_app(typed: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")  # before fairseq sets DEBUG
+    warnings.filterwarnings("ignore", ".*torch.jit.script")
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="mmdial")
     except InputError as error:

@@ -22,8 +22,11 @@ class Card:
     widths: dict[str, int]  # input name -> size of its vectors
     extractors: dict[str, dict[str, Any]]  # input name -> the name and settings of its extractor
     extra: dict[str, Any] = field(default_factory=dict)  # whatever else the task keeps, as JSON
+    faults: dict[str, str] = field(default_factory=dict)  # input name -> why DATA's is unusable
 
     def width(self, name: str) -> int:
+        if name in self.faults:
+            raise InputError(self.faults[name])
         if name not in self.widths:
             raise InputError(
                 f"This architecture needs {name}, which DATA lacks in feature set "
@@ -36,6 +39,7 @@ class Card:
         """This card without the inputs that a model does not use."""
         return replace(
             self,
+            faults={},
             widths={name: width for name, width in self.widths.items() if name in needs},
             extractors={name: made for name, made in self.extractors.items() if name in needs},
         )

@@ -6,7 +6,7 @@ from typing import Any
 from fairseq.data import Dictionary, data_utils
 from torch import Tensor
 
-from mmdial_fairseq.data.vocabulary import BOS, EOS, UNK
+from mmdial_fairseq.data.vocabulary import BOS, EOS, SEPARATOR
 
 
 class QuickDictionary(Dictionary):
@@ -26,15 +26,13 @@ class QuickDictionary(Dictionary):
 class ContextDictionary(QuickDictionary):
     """Prints the turns of a context with a separator between them."""
 
-    separator = " [SEP] "
-
     def string(self, tensor: Any, bpe_symbol: str | None = None, **_: Any) -> str:
         turns: list[list[str]] = [[]]
         for token in tensor.tolist():
             if token == EOS:
                 turns.append([])
             elif token != BOS:
-                turns[-1].append(self.unk_word if token == UNK else self.symbols[token])
-        return self.separator.join(
+                turns[-1].append(self.symbols[token])
+        return f" {SEPARATOR} ".join(
             data_utils.post_process(" ".join(turn), bpe_symbol) for turn in turns[:-1]
         )

@@ -24,6 +24,8 @@ class Split:
     # feature set -> input ("features", "objects", "boxes", "relations") -> file
     features: dict[str, dict[str, FeatureFile]] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)  # whatever else the task keeps, as JSON
+    # input -> why its file cannot be used; only a model that needs it is refused. Never stored.
+    faults: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

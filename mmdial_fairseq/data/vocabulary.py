@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")  # fairseq's, in its order
 BOS, PAD, EOS, UNK = range(4)
+SEPARATOR = "[SEP]"  # between the turns of a context, where it is shown or typed
 DICTIONARY = "dict.txt"
 
 

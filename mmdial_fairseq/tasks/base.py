@@ -22,6 +22,7 @@ from mmdial_fairseq import compat
 from mmdial_fairseq.data.card import Card
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest
+from mmdial_fairseq.data.vocabulary import Vocabulary
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel, option
 from mmdial_fairseq.modules import precision
@@ -72,8 +73,12 @@ class DialogTask(FairseqTask):
         return Manifest.load(Path(self.cfg.data), self.name)
 
     @property
+    def vocabulary(self) -> Vocabulary:
+        return (self._saved or self.manifest).vocabulary
+
+    @property
     def target_dictionary(self) -> Dictionary:
-        return (self._saved or self.manifest).vocabulary.dictionary
+        return self.vocabulary.dictionary
 
     @property
     def needs(self) -> set[str]:
@@ -108,6 +113,7 @@ class DialogTask(FairseqTask):
             settings={name: self.setting(name) for name in self.defaults},
             widths={name: file.width for name, file in files.items()},
             extractors={name: file.extractor for name, file in files.items()},
+            faults=split.faults,
         )
 
     def feature_files(self, split: str, *models: DialogModel) -> dict[str, FeatureFile]:
@@ -123,6 +129,8 @@ class DialogTask(FairseqTask):
                 self.manifest.vocabulary, f"The {model.arch} checkpoint", self.cfg.data
             )
             for name in model.card.widths:
+                if fault := self.manifest.split(split).faults.get(name):
+                    raise InputError(fault)
                 if name not in sets.get(feature_set, {}):
                     having = [other for other in sets if name in sets[other]]
                     raise InputError(

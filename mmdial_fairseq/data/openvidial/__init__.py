@@ -1,0 +1,1 @@
+"""OpenViDial: episodes of turns, each with its own image."""

@@ -1,0 +1,121 @@
+"""Opening DATA, whether `mmdial prepare` or the OpenViDial authors' scripts made it."""
+
+import contextlib
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from fairseq.data.indexed_dataset import MMapIndexedDataset
+
+from mmdial_fairseq.data.features import FeatureFile, FeatureStore
+from mmdial_fairseq.data.manifest import DEFAULT_SET, MANIFEST, Manifest, Split
+from mmdial_fairseq.data.openvidial.headerless import find_headerless, open_headerless
+from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
+from mmdial_fairseq.data.openvidial.turns import Turns
+from mmdial_fairseq.data.vocabulary import Vocabulary, read_symbols
+from mmdial_fairseq.errors import InputError
+
+TASK = "openvidial"
+KINDS = ("features", "objects")
+_CURE = "Run `mmdial prepare` again, or copy the directory again."
+
+
+def open_directory(directory: Path) -> Manifest:
+    """The manifest. The authors' directories have none, so it is worked out from their files."""
+    listings = sorted(directory.glob("*.sent_num.npy"))
+    if (directory / MANIFEST).exists() or not listings:
+        return Manifest.load(directory, TASK)
+    codes = sorted(directory.glob("codes*.bpe"))
+    model = codes[0].read_bytes() if codes else b""
+    manifest = Manifest(directory, TASK, Vocabulary(read_symbols(directory), "moses-bpe", model))
+    manifest.extra["authors"] = True
+    for listing in listings:
+        name, sizes = listing.name.removesuffix(".sent_num.npy"), _load_integers(listing)
+        split = Split({"turns": int(sizes.sum()), "episodes": len(sizes)}, {DEFAULT_SET: {}})
+        manifest.splits[name] = split
+        for kind in KINDS:
+            try:
+                if path := find_headerless(directory, name, kind):
+                    file = open_headerless(path, kind, split.counts["turns"])
+                    split.features[DEFAULT_SET][kind] = file
+            except InputError as fault:
+                split.faults[kind] = str(fault)
+    return manifest
+
+
+def load_turns(manifest: Manifest, split: str) -> Turns:
+    name = manifest.split_name(split)
+    prefix = manifest.directory / name
+    tokens, sizes = _load_text(prefix, len(manifest.vocabulary))
+    authors = manifest.extra.get("authors")
+    listing = Path(f"{prefix}.sent_num.npy" if authors else f"{prefix}.episodes.npy")
+    episode_sizes = _load_integers(listing)
+    ids = np.arange(len(sizes)) if authors else _load_integers(Path(f"{prefix}.ids.npy"))
+    if not len(sizes) == len(ids) == episode_sizes.sum():
+        raise InputError(
+            f"{listing} counts {episode_sizes.sum():,} turns, but {prefix}.idx has "
+            f"{len(sizes):,}. They must come from one run on one split. {_CURE}"
+        )
+    offsets = Path(f"{prefix}.offsets.npy")
+    starts = np.cumsum(episode_sizes) - episode_sizes
+    if authors and offsets.exists() and not np.array_equal(_load_integers(offsets), starts):
+        raise InputError(f"{offsets} does not agree with {listing.name}. {_CURE}")
+    return Turns(tokens, sizes, ids, episode_sizes)
+
+
+def by_position(
+    manifest: Manifest, split: str, files: Mapping[str, FeatureFile], turns: Turns
+) -> dict[str, FeatureStore]:
+    """The split's files as stores whose rows are turn positions."""
+    in_episode_order = manifest.split(split).extra.get("in_episode_order", [])
+    return {
+        name: file if file.path.name in in_episode_order else _ById(file, turns.ids)
+        for name, file in files.items()
+    }
+
+
+@dataclass(frozen=True)
+class _ById:
+    file: FeatureFile
+    ids: np.ndarray
+
+    def read(self, rows: np.ndarray, limit: int | None = None) -> np.ndarray:
+        return self.file.read(self.ids[rows], limit)
+
+
+def _load_text(prefix: Path, symbols: int) -> tuple[np.ndarray, np.ndarray]:
+    index_path, path = Path(f"{prefix}.idx"), Path(f"{prefix}.bin")
+    index = None
+    with contextlib.suppress(OSError, AssertionError, ValueError, KeyError, struct.error):
+        index = MMapIndexedDataset.Index(str(index_path))
+    if index is None or not path.is_file():
+        raise InputError(f"{index_path} or its .bin is missing, cut off or not fairseq's. {_CURE}")
+    sizes = np.array(index.sizes)
+    if not len(sizes) or path.stat().st_size != sizes.sum() * np.dtype(index.dtype).itemsize:
+        raise InputError(
+            f"{path} is empty or cut off: it disagrees with {index_path.name}. {_CURE}"
+        )
+    if sizes.max() > MAX_TURN_TOKENS:
+        raise InputError(
+            f"{path}: turn {sizes.argmax()} has {sizes.max():,} tokens; the limit is "
+            f"{MAX_TURN_TOKENS:,}. Shorten it and preprocess again."
+        )
+    tokens = np.asarray(np.memmap(path, index.dtype, "r"))
+    if tokens.max() >= symbols:
+        raise InputError(
+            f"{path} uses symbol {tokens.max():,}, but dict.txt has {symbols:,}. "
+            "Restore the dictionary that the text was binarized with."
+        )
+    return tokens, sizes
+
+
+def _load_integers(path: Path) -> np.ndarray:
+    try:
+        values = np.load(path)
+    except (OSError, ValueError, EOFError):
+        raise InputError(f"{path} is missing, cut off or not a plain array. {_CURE}") from None
+    if values.ndim != 1 or values.dtype.kind not in "iu" or not len(values) or values.min() < 0:
+        raise InputError(f"{path} should be a list of whole numbers from 0 up. {_CURE}")
+    return values.astype(np.int64)

@@ -1,0 +1,119 @@
+"""Replies with their contexts, for the generators."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmdial_fairseq.data.openvidial.dataset import Sight, TurnDataset
+from mmdial_fairseq.data.openvidial.turns import Turns
+from mmdial_fairseq.data.vocabulary import EOS, PAD
+
+_MARKERS = 3  # at most: [CLS], and [EOI] or the reply's image and its [SEP]
+_RUN = 4  # consecutive replies kept in one batch, so that they read their shared objects once
+
+
+class Source(TypedDict):
+    src_tokens: Tensor  # (B, S): the context's turns, oldest first
+    src_lengths: Tensor  # (B,)
+    images: dict[str, Tensor]  # (U, ...): each image of the batch once
+    image_index: Tensor  # (B, 1 + J): the reply's image, then each turn's going back; or -1
+    prev_output_tokens: Tensor  # (B, T)
+
+
+class ReplyBatch(TypedDict):
+    id: Tensor
+    nsentences: int
+    ntokens: int
+    net_input: Source
+    target: Tensor  # (B, T)
+    previous: Tensor  # (B, P): the turn before the reply, or only padding
+    scorer_images: list[dict[str, Tensor]]  # for each discriminator: (B, ...), the reply's image
+
+
+@dataclass(frozen=True)
+class Window:
+    """How much of an episode a reply sees."""
+
+    max_turns: int  # 0 for as many as fit
+    max_positions: int  # the encoder's
+    regions: int = 0  # positions that each image takes
+
+
+class ReplyDataset(TurnDataset):
+    def __init__(
+        self,
+        turns: Turns,
+        positions: np.ndarray,
+        window: Window,
+        sight: Sight,
+        *,
+        scorer_sights: Sequence[Sight] = (),
+        seed: int | None = None,
+    ) -> None:
+        """`positions` are the replies'. With a `seed`, samples of one length are shuffled."""
+        super().__init__(turns, positions, turns.sizes[positions])
+        self.window, self.sight, self.scorer_sights, self.seed = window, sight, scorer_sights, seed
+        self.room = max(1, window.max_positions - _MARKERS - window.regions)
+        filled = turns.starts + window.regions * np.arange(len(turns) + 1)
+        first = np.searchsorted(filled, filled[positions] - self.room)
+        if window.max_turns:
+            first = np.maximum(first, positions - window.max_turns)
+        # A last turn that is too long by itself stays, and loses its beginning.
+        self.first = np.maximum(np.minimum(first, positions - 1), turns.opening[positions])
+        self.context_sizes = filled[positions] - filled[self.first]
+
+    def ordered_indices(self) -> np.ndarray:
+        """By the size of the context, so that attention has little padding."""
+        run = _RUN if self.window.regions else 1
+        starts = np.arange(0, len(self), run)
+        if self.seed is not None:
+            np.random.default_rng(self.seed).shuffle(starts)
+        sizes = np.maximum.reduceat(self.context_sizes, np.arange(0, len(self), run))
+        starts = starts[np.argsort(sizes[starts // run], kind="stable")]
+        indices = (starts[:, None] + np.arange(run)).ravel()
+        return indices[indices < len(self)]
+
+    def batch(self, indices: np.ndarray) -> ReplyBatch:
+        reply, first = self.positions[indices], self.first[indices]
+        seen = reply[:, None] - np.arange(1 + (reply - first).max())
+        real = seen >= first[:, None]
+        images = np.unique(seen[real])
+        source, target = self.texts(indices)
+        shifted = torch.cat([torch.full_like(target[:, :1], EOS), target[:, :-1]], 1)
+        return {
+            "id": torch.from_numpy(indices),
+            "nsentences": len(indices),
+            "ntokens": int((target != PAD).sum()),
+            "net_input": {
+                "src_tokens": source,
+                "src_lengths": (source != PAD).sum(1),
+                "images": self.sight.read(images),
+                "image_index": torch.from_numpy(np.where(real, np.searchsorted(images, seen), -1)),
+                "prev_output_tokens": shifted.masked_fill(target == PAD, PAD),
+            },
+            "target": target,
+            "previous": self.turns.padded(np.maximum(first, reply - 1), reply),
+            "scorer_images": [sight.read(reply) for sight in self.scorer_sights],
+        }
+
+    def texts(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The source and the target tokens."""
+        reply = self.positions[indices]
+        context = self.turns.padded(self.first[indices], reply, self.room)
+        return context, self.turns.padded(reply, reply + 1)
+
+
+class BackwardDataset(ReplyDataset):
+    """The same pairs of turns the other way round: from the reply to the turn before it."""
+
+    def __init__(self, turns: Turns, positions: np.ndarray, seed: int | None = None) -> None:
+        super().__init__(turns, positions, Window(1, 2**31), Sight({}, 0), seed=seed)
+        self.sizes, self.context_sizes = self.context_sizes, self.sizes
+
+    def texts(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
+        previous, reply = super().texts(indices)
+        return reply, previous

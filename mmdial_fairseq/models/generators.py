@@ -1,0 +1,124 @@
+"""NoVisual, CoarseVisual, FineVisual (sections 4.1 to 4.3) and the backward model."""
+
+import logging
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from fairseq.models import register_model
+from torch import Tensor
+
+from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.data.vocabulary import PAD
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.models.base import DialogModel
+from mmdial_fairseq.models.transformer_config import (
+    EncoderDecoderConfig,
+    build_encoder,
+    stack_size,
+)
+from mmdial_fairseq.modules.transformer.decoder import Decoder
+from mmdial_fairseq.modules.transformer.embeddings import Embedding
+from mmdial_fairseq.modules.transformer.encoder import Encoded
+from mmdial_fairseq.modules.transformer.fusion import CoarseFusion, FineFusion, Fusion
+from mmdial_fairseq.modules.transformer.packing import Packing
+
+logger = logging.getLogger(__name__)
+
+_SCORED_AT_ONCE = 2**23  # logits held at a time when scoring
+
+
+class Output(NamedTuple):
+    logits: Tensor  # (B, T, V), or (N, V) when packed
+    extra: None = None  # where fairseq looks for attention weights
+
+
+class Generator(DialogModel):
+    """p(reply | context), for Eq. 2, 5 and 6. A subclass chooses how images are fused."""
+
+    task_name = "openvidial"
+    criterions = ("cross_entropy", "label_smoothed_cross_entropy")
+    fusion: ClassVar[type[Fusion]] = Fusion
+
+    def __init__(self, cfg: EncoderDecoderConfig, card: Card) -> None:
+        super().__init__()
+        self.needs = self.fusion.needs
+        self.encoder = build_encoder(cfg, card, self.fusion)
+        size = stack_size(cfg, "decoder")
+        if cfg.share_all_embeddings and size.width != cfg.encoder_embed_dim:
+            raise InputError("--share-all-embeddings needs an encoder and a decoder of one width.")
+        shared = cfg.share_all_embeddings
+        words = self.encoder.words if shared else Embedding(len(card.vocabulary), size.width)
+        tied = shared or cfg.share_decoder_input_output_embed
+        self.decoder = Decoder(size, words, cfg.encoder_embed_dim, tied=tied)
+        self.limits = (cfg.max_source_positions, cfg.max_target_positions)
+        self._new_fusion = False
+
+    @classmethod
+    def build_model(cls, cfg: EncoderDecoderConfig, task: Any) -> "Generator":
+        return cls(cfg, task.card)
+
+    def forward(self, prev_output_tokens: Tensor, packed: bool = False, **source: Any) -> Output:
+        """With `packed`, only real tokens get logits, and `get_targets` matches them."""
+        packing = Packing((prev_output_tokens != PAD).sum(1))
+        states = self.decoder.read(prev_output_tokens, packing, self.encoder(**source))
+        return Output(self.decoder.output(states if packed else packing.pad(states)))
+
+    def get_normalized_probs(self, net_output: Any, log_probs: bool, sample: Any = None) -> Tensor:
+        normalize = torch.log_softmax if log_probs else torch.softmax
+        return normalize(net_output[0], -1, dtype=torch.float32)
+
+    def get_targets(self, sample: dict[str, Any], net_output: Output) -> Tensor:
+        target = sample["target"]
+        return target[target != PAD] if net_output.logits.dim() == 2 else target
+
+    def log_probs(self, encoded: Encoded, target: Tensor) -> Tensor:
+        """The natural log-probability of each token of `target` (B, T); 0 at padding."""
+        packing = Packing((target != PAD).sum(1))
+        ends = target.gather(1, (packing.lengths[:, None] - 1).clamp(min=0))
+        states = self.decoder.read(torch.cat([ends, target], 1), packing, encoded)
+        tokens = target[packing.row, packing.column, None]
+        rows = max(1, _SCORED_AT_ONCE // self.decoder.output.out_features)
+        scores = [
+            self.get_normalized_probs([self.decoder.output(part)], True).gather(1, wanted)
+            for part, wanted in zip(states.split(rows), tokens.split(rows), strict=True)
+        ]
+        return packing.pad(torch.cat(scores)[:, 0])
+
+    def max_positions(self) -> tuple[int, int]:
+        return self.limits
+
+    def start_from(self, arch: str) -> None:
+        logger.info(f"fine-tuning from {arch}: the fusion of images starts afresh")
+        self._new_fusion = True
+
+    def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
+        if self._new_fusion:
+            prefix = "encoder.fusion."
+            for key in [key for key in state_dict if key.startswith(prefix)]:
+                del state_dict[key]
+            state_dict.update(self.encoder.fusion.state_dict(prefix=prefix))
+            self._new_fusion = False
+
+
+@register_model("no_visual", dataclass=EncoderDecoderConfig)
+class NoVisual(Generator):
+    """The context's text alone."""
+
+
+@register_model("coarse_visual", dataclass=EncoderDecoderConfig)
+class CoarseVisual(Generator):
+    """One vector for each image."""
+
+    fusion = CoarseFusion
+
+
+@register_model("fine_visual", dataclass=EncoderDecoderConfig)
+class FineVisual(Generator):
+    """One vector for each object in each image."""
+
+    fusion = FineFusion
+
+
+@register_model("backward_text", dataclass=EncoderDecoderConfig)
+class BackwardText(Generator):
+    """p(previous turn | reply), the second term of Eq. 10 and 11."""

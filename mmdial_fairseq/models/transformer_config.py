@@ -1,0 +1,80 @@
+"""fairseq's transformer flags, with the paper's sizes as defaults."""
+
+from dataclasses import dataclass
+from typing import Any, Optional
+
+from fairseq.dataclass import FairseqDataclass
+
+from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.data.vocabulary import EOS, PAD
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.models.base import option
+from mmdial_fairseq.modules.transformer.embeddings import Embedding
+from mmdial_fairseq.modules.transformer.encoder import Encoder
+from mmdial_fairseq.modules.transformer.fusion import Fusion
+from mmdial_fairseq.modules.transformer.layers import ACTIVATIONS, StackSize
+
+
+@dataclass
+class EncoderConfig(FairseqDataclass):
+    encoder_embed_dim: int = option(512, "width of the encoder")
+    encoder_ffn_embed_dim: int = option(2048, "width of the encoder's feed-forward layers")
+    encoder_layers: int = option(3, "number of encoder layers")
+    encoder_attention_heads: int = option(8, "number of encoder attention heads")
+    encoder_normalize_before: bool = option(False, "apply layer norm before each encoder block")
+    encoder_learned_pos: bool = option(False, "learn the encoder's token positions")
+    max_source_positions: int = option(
+        1024, "longest input, in tokens and objects; a longer context loses its oldest turns"
+    )
+    activation_fn: str = option("relu", f"one of {', '.join(ACTIVATIONS)}")
+    dropout: float = option(0.1, "dropout on embeddings and on each block's output")
+    attention_dropout: float = option(0.0, "dropout on attention weights")
+    activation_dropout: float = option(0.0, "dropout inside the feed-forward layers")
+
+
+@dataclass
+class EncoderDecoderConfig(EncoderConfig):
+    decoder_embed_dim: Optional[int] = option(None, "width of the decoder (default: the encoder's)")
+    decoder_ffn_embed_dim: Optional[int] = option(
+        None, "width of the decoder's feed-forward layers (default: the encoder's)"
+    )
+    decoder_layers: int = option(3, "number of decoder layers")
+    decoder_attention_heads: int = option(8, "number of decoder attention heads")
+    decoder_normalize_before: bool = option(False, "apply layer norm before each decoder block")
+    decoder_learned_pos: bool = option(False, "learn the decoder's token positions")
+    max_target_positions: int = option(1024, "longest reply that can be generated, in tokens")
+    share_decoder_input_output_embed: bool = option(
+        False, "tie the decoder's embeddings to its output layer"
+    )
+    share_all_embeddings: bool = option(False, "tie the encoder's embeddings to both as well")
+
+
+def stack_size(cfg: Any, side: str) -> StackSize:
+    """The size of the "encoder" or the "decoder"."""
+    size = StackSize(
+        width=getattr(cfg, f"{side}_embed_dim") or cfg.encoder_embed_dim,
+        ffn_width=getattr(cfg, f"{side}_ffn_embed_dim") or cfg.encoder_ffn_embed_dim,
+        layers=getattr(cfg, f"{side}_layers"),
+        heads=getattr(cfg, f"{side}_attention_heads"),
+        max_positions=cfg.max_source_positions if side == "encoder" else cfg.max_target_positions,
+        learned_positions=getattr(cfg, f"{side}_learned_pos"),
+        normalize_before=getattr(cfg, f"{side}_normalize_before"),
+        activation=cfg.activation_fn,
+        dropout=cfg.dropout,
+        attention_dropout=cfg.attention_dropout,
+        activation_dropout=cfg.activation_dropout,
+    )
+    if size.heads < 1 or size.width % size.heads:
+        raise InputError(
+            f"--{side}-attention-heads {size.heads} must divide --{side}-embed-dim {size.width}."
+        )
+    if size.activation not in ACTIVATIONS:
+        raise InputError(f"--activation-fn {size.activation}: choose {' or '.join(ACTIVATIONS)}.")
+    return size
+
+
+def build_encoder(cfg: EncoderConfig, card: Card, fusion: type[Fusion] = Fusion) -> Encoder:
+    size = stack_size(cfg, "encoder")
+    widths = {name: card.width(name) for name in fusion.needs}
+    words = Embedding(len(card.vocabulary), size.width)
+    return Encoder(size, words, fusion(widths, size.width), pad=PAD, eos=EOS)

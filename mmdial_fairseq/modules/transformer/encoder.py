@@ -1,0 +1,82 @@
+"""The one encoder of the generators, the backward model and the discriminators."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from mmdial_fairseq.modules.dropout import Dropout
+from mmdial_fairseq.modules.transformer.embeddings import Embedding, Marker, Positions
+from mmdial_fairseq.modules.transformer.fusion import Fusion, Images, Text, TurnPositions, always
+from mmdial_fairseq.modules.transformer.layers import (
+    FeedForward,
+    Residual,
+    SelfAttention,
+    StackSize,
+    final_norm,
+)
+from mmdial_fairseq.modules.transformer.packing import Packing
+
+
+@dataclass(frozen=True)
+class Encoded:
+    states: Tensor  # (N, D); each sequence starts with [CLS]
+    packing: Packing
+    rows: Tensor | None = None  # the sequence that each decoded row reads; by default its own
+
+    def select(self, rows: Tensor) -> "Encoded":
+        """Repeat or reorder the sequences without copying their states."""
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, size: StackSize) -> None:
+        super().__init__()
+        self.attention, self.around_attention = SelfAttention(size), Residual(size)
+        self.feed_forward, self.around_feed_forward = FeedForward(size), Residual(size)
+
+    def forward(self, x: Tensor, packing: Packing) -> Tensor:
+        x = self.around_attention(x, self.attention, packing, packing.bias)
+        return self.around_feed_forward(x, self.feed_forward)
+
+
+class Encoder(nn.Module):
+    def __init__(self, size: StackSize, words: Embedding, fusion: Fusion, *, pad: int, eos: int):
+        super().__init__()
+        self.pad, self.eos = pad, eos
+        self.words = words
+        self.token_positions = Positions(size)
+        self.turn_positions = TurnPositions(size.width)
+        self.start, self.separator = Marker(size.width), Marker(size.width)  # [CLS], [SEP]
+        self.fusion = fusion
+        self.dropout = Dropout(size.dropout)
+        self.layers = nn.ModuleList(EncoderLayer(size) for _ in range(size.layers))
+        self.norm = final_norm(size)
+
+    def forward(
+        self,
+        src_tokens: Tensor,
+        images: dict[str, Tensor] | None = None,
+        image_index: Tensor | None = None,
+        **_: object,
+    ) -> Encoded:
+        """`src_tokens` (B, S) holds turns, oldest first, each ended by the end-of-sentence id."""
+        seen = Images(images or {}, src_tokens[:, :0] if image_index is None else image_index)
+        segments = [always(self.start.repeated(len(src_tokens)))]
+        segments += self.fusion(self.embed(src_tokens), seen)
+        vectors, mask = (torch.cat(part, 1) for part in zip(*segments, strict=True))
+        x = self.dropout(vectors.flatten(0, 1).index_select(0, mask.flatten().nonzero()[:, 0]))
+        packing = Packing(mask.sum(1))
+        for layer in self.layers:
+            x = layer(x, packing)
+        return Encoded(self.norm(x), packing)
+
+    def embed(self, tokens: Tensor) -> Text:
+        mask, ends = tokens != self.pad, tokens == self.eos
+        turn = ends.flip(1).cumsum(1).flip(1)
+        columns = torch.arange(tokens.size(1), device=tokens.device)
+        next_start = torch.where(ends, columns + 1, 0).cummax(1).values
+        position = columns - nn.functional.pad(next_start, (1, -1))  # within the turn
+        vectors = torch.where(ends[..., None], self.separator.repeated(1), self.words(tokens))
+        vectors = vectors + self.token_positions(position) + self.turn_positions(turn)
+        return Text(vectors, mask, mask & ~ends, turn)

@@ -1,0 +1,1 @@
+"""From an OpenViDial RAW folder to DATA."""
