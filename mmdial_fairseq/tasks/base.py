@@ -251,6 +251,10 @@ class DialogTask(FairseqTask):
             )
         return np.array_split(indices, count)[shard]
 
+    def get_batch_iterator(self, dataset: Any, **options: Any) -> Any:
+        """fairseq-fixed drops the last batch unless its size is a multiple of this (8)."""
+        return super().get_batch_iterator(dataset, **options | {"required_batch_size_multiple": 1})
+
     def max_positions(self) -> tuple[int, int]:
         return (2**31, 2**31)  # not None, or fairseq would not call filter_indices_by_size
 
