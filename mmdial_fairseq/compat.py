@@ -9,6 +9,7 @@ import os
 import pickle
 import shutil
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ def install() -> None:
     # All that a fairseq checkpoint holds beyond plain data, so `weights_only` can stay on.
     torch.serialization.add_safe_globals([argparse.Namespace])
     _undo_debug_logging()
+    # About how fairseq uses Hydra and torch: nothing that a user can mend.
+    warnings.filterwarnings("ignore", r"(?s).*(hydra\.(cc|experimental)|version_base|'pin_memory')")
     _wrap(utils, "import_user_module", _import_us_once)
     _wrap(options, "parse_args_and_arch", _ask_for_the_task)
     _wrap(checkpoint_utils, "load_checkpoint_to_cpu", _name_a_bad_checkpoint)

@@ -8,7 +8,7 @@ from importlib.metadata import entry_points
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-_PRELOADED = ["fairseq", "torch._dynamo"]
+_PRELOADED = ["mmdial_fairseq.preload"]
 
 
 def start(
@@ -48,8 +48,6 @@ def _main(
     environ: dict[str, str],
     threads: int | None,
 ) -> None:
-    import logging
-
     import torch
 
     for descriptor, path in streams.items():
@@ -63,8 +61,6 @@ def _main(
     os.environ.clear()
     os.environ.update(environ)
     multiprocessing.set_start_method(None, force=True)  # loader workers start as they usually do
-    logging.root.handlers.clear()  # so that the command sets up its own log
-    logging.root.setLevel(logging.WARNING)
     sys.argv = argv
     (script,) = entry_points(group="console_scripts", name=argv[0])
     try:

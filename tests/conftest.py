@@ -2,12 +2,14 @@ import os
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, one on each core
 
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import mmdial_fairseq
+from tests.commands import run
 
 mmdial_fairseq.register()
 
@@ -36,14 +38,29 @@ def once(tmp_path_factory):
 
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    base = Path(os.environ.get("MMDIAL_TEST_CACHE", base))  # to keep them between runs
 
     def get(name, build):
         directory, done = base / f"once-{name}", base / f"once-{name}.done"
         with FileLock(base / f"once-{name}.lock"):
             if not done.exists():
-                directory.mkdir(exist_ok=True)
+                shutil.rmtree(directory, ignore_errors=True)
+                directory.mkdir()
                 build(directory)
                 done.touch()
         return directory
 
     return get
+
+
+@pytest.fixture(scope="session")
+def scenes(once):
+    """What `mmdial demo` leaves: raw/, data/, NV.out, MI-NV.jsonl and so on, and NAME/checkpoint_best.pt
+    for NV, CV, FV, backward, coarse and fine. Tests must not write there.
+    """
+
+    def build(directory):
+        printed = run("mmdial demo --dir", directory / "demo").out
+        (directory / "demo" / "printed.txt").write_text(printed)
+
+    return once("scenes", build) / "demo"
