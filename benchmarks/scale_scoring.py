@@ -3,12 +3,11 @@
 The text is generated, and almost no two hypotheses are alike, which is the slow case. The peer is
 the same table from sacremoses, sacrebleu and rouge-score called directly, with no intervals.
 
-    python benchmarks/scale_scoring.py [--replies 50000]
+    python -m benchmarks.scale_scoring
 """
 
-import argparse
 import json
-import subprocess
+import shlex
 import tempfile
 import time
 from pathlib import Path
@@ -18,10 +17,11 @@ from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics import BLEU
 from sacremoses import MosesTokenizer
 
-from mmdial_fairseq.reports.tables import Table
+from benchmarks.harness import Row, command, report
 
 HYPOTHESES = 5
 EPISODE_LENGTH = 13
+ALLOWED_RATE = 50_000 / 30  # replies a second
 
 
 def make_records(replies: int) -> list[dict]:
@@ -52,12 +52,6 @@ def make_records(replies: int) -> list[dict]:
     ]
 
 
-def time_command(*words: object) -> float:
-    start = time.perf_counter()
-    subprocess.run(["mmdial", *map(str, words)], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
-
-
 def time_peer(records: list[dict]) -> float:
     """BLEU and ROUGE for the system and the baseline, leaving out start-up, reading and Dist."""
     moses = MosesTokenizer("en")
@@ -77,24 +71,26 @@ def time_peer(records: list[dict]) -> float:
     return time.perf_counter() - start
 
 
-def measure(replies: int, path: Path) -> list[str]:
+def measure(replies: int, path: Path) -> list[Row]:
     records = make_records(replies)
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
-    score, peer = time_command("score", path, "--intervals"), time_peer(records)
-    tune, floored = time_command("tune", path), time_command("tune", path, "--min-dist2", 0.01)
-    seconds = [f"{value:.1f} s" for value in (tune, floored, score, peer)]
-    return [f"{replies:,}", *seconds, f"{peer / score:.1f}x"]
+
+    def row(line: str, baseline_name: str, baseline: float) -> Row:
+        finished = command(f"mmdial {line} {shlex.quote(str(path))}")
+        work = f"mmdial {line}, {replies:,} replies: {finished.seconds:.1f} s"
+        rate = replies / finished.seconds / 1000
+        return Row(work, "", rate, "k/s", baseline_name, baseline / 1000, peak_gb=finished.peak_gb)
+
+    return [
+        row("score --intervals", "the libraries", replies / time_peer(records)),
+        row("tune --min-dist2 0.01", "50,000 in 30 s", ALLOWED_RATE),
+    ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--replies", type=int, default=50_000, help="the larger of the two sizes")
-    replies = parser.parse_args().replies
+def rows() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        rows = [measure(size, Path(folder, "nbest.jsonl")) for size in (replies // 10, replies)]
-    header = ["Replies", "tune", "tune --min-dist2", "score", "peer", "score vs peer"]
-    print(Table(header, rows).render())
+        return [row for size in (5_000, 50_000) for row in measure(size, Path(folder, "n.jsonl"))]
 
 
 if __name__ == "__main__":
-    main()
+    report(rows())

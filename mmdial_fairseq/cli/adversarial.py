@@ -1,0 +1,73 @@
+"""`mmdial adversarial`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from mmdial_fairseq.cli import evaluation_options, model_options
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.reports.tables import TableFormat
+
+
+def main(
+    data: model_options.DataArgument,
+    valid: Annotated[
+        list[Path],
+        typer.Option(help="A system's output on valid, which trains its judge. Repeatable."),
+    ],
+    test: Annotated[
+        list[Path], typer.Option(help="Each system's output on test, in the same order.")
+    ],
+    controls: Annotated[
+        bool, typer.Option(help="Also judge the human replies themselves, and random turns.")
+    ] = True,
+    arch: Annotated[
+        Literal["text_judge", "coarse_judge", "fine_judge"] | None,
+        typer.Option(help="What the judge sees.", show_default="coarse_judge, if DATA allows"),
+    ] = None,
+    updates: Annotated[int, typer.Option(min=1, help="Training updates for each judge.")] = 1000,
+    train_flags: Annotated[
+        str, typer.Option(help="More flags for fairseq-train, as '--encoder-layers 3 --seed 2'.")
+    ] = "",
+    feature_set: Annotated[str | None, typer.Option(help="Which named features to read.")] = None,
+    cpu: model_options.CpuOption = False,
+    style: evaluation_options.FormatOption = TableFormat.terminal,
+    as_json: evaluation_options.JsonOption = False,
+) -> None:
+    """Train a judge to tell each system's replies from human ones, and report who fools it."""
+    from mmdial_fairseq.console import notices
+    from mmdial_fairseq.data.openvidial.directory import open_directory
+    from mmdial_fairseq.evaluation import adversarial
+    from mmdial_fairseq.evaluation.outputs import read_systems
+    from mmdial_fairseq.reports.adversarial import adversarial_tables
+    from mmdial_fairseq.reports.comparison import comparison_json
+
+    if len(valid) != len(test):
+        raise InputError("Give one --valid and one --test for each system, in the same order.")
+    manifest, on_valid, on_test = open_directory(data), read_systems(valid), read_systems(test)
+    contests = {
+        name: (
+            adversarial.Contest.of(learnt_from, manifest, "valid"),
+            adversarial.Contest.of(tested, manifest, "test"),
+        )
+        for learnt_from, (name, tested) in zip(on_valid.values(), on_test.items(), strict=True)
+    }
+    first_valid, first_test = next(iter(contests.values()))
+    for name in adversarial.CONTROLS if controls else ():
+        contests[name] = first_valid.control(name), first_test.control(name)
+
+    arch_name = arch or adversarial.default_judge(manifest, feature_set)
+    flags = ["--arch", arch_name, *shlex.split(train_flags)]
+    flags += ["--feature-set", feature_set] if feature_set else []
+    scores = {}
+    for name, pair in contests.items():
+        notices.print(f"Training a {arch_name} against {name} ...")
+        scores[name] = adversarial.judge(data, *pair, updates, flags, cpu=cpu)
+
+    if as_json:
+        evaluation_options.print_json(comparison_json(scores))
+    else:
+        tables = adversarial_tables(scores, list(on_test), len(set(first_test.episodes)))
+        evaluation_options.print_tables(tables, style)

@@ -1,0 +1,125 @@
+"""Adversarial evaluation (section 6.2): train a judge on valid, and see who fools it on test."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import mmdial_fairseq
+from mmdial_fairseq import runner
+from mmdial_fairseq.checkpoints import load_checkpoint
+from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest
+from mmdial_fairseq.data.openvidial.directory import load_turns
+from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.evaluation.batches import score_samples
+from mmdial_fairseq.evaluation.episodes import from_other_episodes, locate_replies
+from mmdial_fairseq.evaluation.replies import Output
+from mmdial_fairseq.files import write_text
+from mmdial_fairseq.metrics.bootstrap import Scores, bootstrap
+from mmdial_fairseq.modules.precision import device_of
+
+CONTROLS = HUMAN_CONTROL, RANDOM_CONTROL = "(human replies)", "(random turns)"
+HELD_OUT = 8  # one episode of valid in so many chooses the checkpoint
+VALIDATIONS = 20
+TRAINING = """
+    --task adversarial --criterion human_or_generated --train-subset valid --valid-subset held_out
+    --optimizer adam --lr 2e-3 --lr-scheduler inverse_sqrt --warmup-updates 100 --batch-size 64
+    --num-workers 0 --distributed-world-size 1 --log-format none --no-save-optimizer-state
+    --no-last-checkpoints --no-epoch-checkpoints --keep-interval-updates 1 --patience 6
+"""
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A system's replies in one split, beside the human ones."""
+
+    split: str
+    positions: np.ndarray
+    episodes: np.ndarray
+    generated: np.ndarray
+    human: np.ndarray
+
+    @classmethod
+    def of(cls, output: Output, manifest: Manifest, split: str) -> "Contest":
+        turns, tokenizer = load_turns(manifest, split), Tokenizer.of(manifest.vocabulary)
+
+        def text_at(position: int) -> str:
+            return tokenizer.to_text(turns[position].tolist())
+
+        corpus = f"split '{split}' of {manifest.directory}"
+        positions = locate_replies(output, turns.episode_sizes, text_at, corpus)
+        episodes = turns.episode[positions]
+        if len(set(episodes)) < 2:
+            raise InputError(f"{output.path} covers one episode. A judge needs many more.")
+        texts = [[reply.text for reply in output.replies], [text_at(p) for p in positions]]
+        return cls(split, positions, episodes, *np.array(texts, dtype=object))
+
+    def control(self, name: str) -> "Contest":
+        """In place of a system: the human replies themselves, or those of other episodes."""
+        rows = from_other_episodes(self.episodes, seed=0) if name == RANDOM_CONTROL else slice(None)
+        return replace(self, generated=self.human[rows])
+
+    def subset(self, rows: np.ndarray | slice = slice(None)) -> dict[str, Any]:
+        """These rows as `--task adversarial` reads them."""
+        columns = {k: getattr(self, k)[rows].tolist() for k in ("positions", "generated", "human")}
+        return {"split": self.split, **columns}
+
+
+def default_judge(manifest: Manifest, feature_set: str | None) -> str:
+    """The paper's judge where the data has image vectors, or else the nearest one."""
+    inputs = manifest.split("valid").features.get(feature_set or DEFAULT_SET, {})
+    if not (inputs or feature_set):
+        return "text_judge"
+    return "fine_judge" if "objects" in inputs and "features" not in inputs else "coarse_judge"
+
+
+def judge(
+    data: Path, valid: Contest, test: Contest, updates: int, flags: Sequence[str], *, cpu: bool
+) -> Scores:
+    """Train a fresh judge with these further flags of fairseq-train, and test it."""
+    held_out = np.unique(valid.episodes, return_inverse=True)[1] % HELD_OUT == 0
+    subsets = {
+        "valid": valid.subset(~held_out),
+        "held_out": valid.subset(held_out),
+        "test": test.subset(),
+    }
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_text(folder / "replies.json", json.dumps(subsets))
+        _train(data, folder, updates, [*flags, *["--cpu"] * cpu])
+        (model,), task = load_checkpoint(folder / "checkpoint_best.pt", cpu=cpu)
+        task.load_dataset("test")
+    dataset = task.dataset("test")
+    with task.autocast(model):
+        log_odds = score_samples(
+            dataset, lambda batch: model(**batch["net_input"]), device_of(model), 64, "Judging"
+        )
+    outcomes = np.eye(4)[2 * dataset.human + (log_odds > 0)]
+    return bootstrap(outcomes, _shares, test.episodes)
+
+
+def _train(data: Path, folder: Path, updates: int, flags: Sequence[str]) -> None:
+    command: list[object] = ["fairseq-train", data, "--user-dir", *mmdial_fairseq.__path__]
+    command += [*TRAINING.split(), "--replies", folder / "replies.json", "--save-dir", folder]
+    # Validate by updates alone, since an epoch of a small split is only a few of them.
+    command += ["--max-update", updates, "--save-interval-updates", -(-updates // VALIDATIONS)]
+    command += ["--validate-interval", updates, "--save-interval", updates]
+    if runner.run([*command, *flags], folder / "log", folder / "errors"):
+        errors = (folder / "errors").read_text(encoding="utf-8").strip()
+        cause = errors if "Traceback" in errors else errors.rpartition("\n")[2]
+        raise InputError(f"The judge could not be trained. {cause}")
+
+
+def _shares(totals: np.ndarray) -> dict[str, float]:
+    caught, passed, _, recognised = totals
+    with np.errstate(invalid="ignore"):  # a resample of a tiny split may have no generated reply
+        return {
+            "taken_for_human": passed / (caught + passed),
+            "caught": caught / (caught + passed),
+            "accuracy": (caught + recognised) / totals.sum(),
+        }

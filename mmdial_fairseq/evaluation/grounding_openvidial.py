@@ -1,0 +1,55 @@
+"""Does a generator look? Score the references with their own images, then with others."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from mmdial_fairseq.data.features import FeatureStore
+from mmdial_fairseq.data.openvidial.replies import ReplyBatch, ReplyDataset
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.evaluation.batches import score_samples
+from mmdial_fairseq.evaluation.episodes import from_other_episodes
+from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap_ratio
+from mmdial_fairseq.models.generators import BackwardText, Generator
+from mmdial_fairseq.modules.precision import device_of
+
+
+@dataclass(frozen=True)
+class _Swapped:
+    store: FeatureStore
+    donors: np.ndarray
+
+    def read(self, rows: np.ndarray, limit: int | None = None) -> np.ndarray:
+        return self.store.read(self.donors[rows], limit)
+
+
+def openvidial_grounding(
+    models: Sequence[Any], task: Any, split: str, batch_size: int
+) -> tuple[Estimate, Estimate]:
+    """The loss in nats a token with the episode's own images, and with another episode's."""
+    for model in models:
+        if not isinstance(model, Generator) or isinstance(model, BackwardText):
+            raise InputError(
+                f"A {model.arch} checkpoint does not write replies. Give --path a generator; "
+                "fairseq-validate reports a discriminator's accuracy."
+            )
+    task.load_dataset(split)
+    own = task.dataset(split)
+    donors = from_other_episodes(own.turns.episode, seed=0)
+    stores = {name: _Swapped(store, donors) for name, store in own.sight.stores.items()}
+    swapped = task.reply_dataset(own.turns, own.positions, stores)
+
+    def batch_loss(batch: ReplyBatch) -> torch.Tensor:
+        with task.autocast(models[0]):
+            each = [m.log_probs(m.encoder(**batch["net_input"]), batch["target"]) for m in models]
+        return (math.log(len(models)) - torch.stack(each).logsumexp(0)).sum(1)
+
+    def loss(dataset: ReplyDataset, description: str) -> Estimate:
+        losses = score_samples(dataset, batch_loss, device_of(models[0]), batch_size, description)
+        return bootstrap_ratio(losses, own.sizes, own.turns.episode[own.positions])
+
+    return loss(own, "Scoring with own images"), loss(swapped, "Scoring with other images")

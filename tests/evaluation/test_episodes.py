@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.evaluation.episodes import from_other_episodes, locate_replies
+from mmdial_fairseq.evaluation.replies import Output, Reply
+
+
+@given(st.lists(st.integers(1, 9), min_size=2, max_size=8), st.integers(0, 9))
+def test_every_row_gets_one_of_another_episode(sizes, seed):
+    episodes = np.repeat(3 * np.arange(len(sizes)), sizes)
+
+    donors = from_other_episodes(episodes, seed)
+
+    assert (episodes[donors] != episodes).all()
+    assert 2 * max(sizes) > sum(sizes) or sorted(donors) == list(range(sum(sizes)))
+
+
+def test_a_lone_episode_cannot_be_swapped():
+    with pytest.raises(InputError, match="one episode"):
+        from_other_episodes(np.zeros(5), 0)
+
+
+@pytest.mark.parametrize(
+    ("ids", "positions"),
+    [([0, 1, 2], [1, 2, 5]), ([2], [5]), (range(6), range(6)), ([0, 1], [0, 1])],
+)
+def test_replies_are_found_with_or_without_first_turns(ids, positions):
+    replies = [Reply(id, "", f"turn {p} .", 0) for id, p in zip(ids, positions, strict=True)]
+    found = locate_replies(Output(Path(), replies), np.array([3, 1, 2]), "turn {}.".format, "")
+    assert found.tolist() == list(positions)
