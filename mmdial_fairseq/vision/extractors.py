@@ -1,6 +1,6 @@
 """Extractors turn images into rows of a feature file. The command and the API share them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -130,7 +130,7 @@ class RegionExtractor:
         return _row(self.layout, **parts, image_w=views.size[0], image_h=views.size[1])
 
 
-def texts(strings: np.ndarray) -> list[str]:
+def texts(strings: Iterable[bytes]) -> list[str]:
     """A row of `labels` or `captions`, without its padding."""
     return [string.decode(errors="ignore") for string in strings if string]
 

@@ -33,7 +33,7 @@ def mmdial():
 
 
 @pytest.fixture(scope="session")
-def scenes(once, mmdial, tiny):
+def scene_graphs(once, mmdial, tiny):
     """Scene graphs with their feature maps, and a relation encoder trained on them."""
     from tests.vision.scenes import write_scenes
 
@@ -50,3 +50,15 @@ def scenes(once, mmdial, tiny):
         )
 
     return once("vision-scenes", build)
+
+
+@pytest.fixture(scope="session")
+def tutorial(once, tiny):
+    """What the tutorial leaves. Its `data` is moved to `data.moved`: the API must not need it."""
+    from tests.vision.tutorial import follow
+
+    def build(folder):
+        follow(folder, tiny)
+        (folder / "data").rename(folder / "data.moved")
+
+    return once("vision-tutorial", build)

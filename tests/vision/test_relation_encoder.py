@@ -26,25 +26,25 @@ GRAPH = {
 GRAPH["objects"]["9"]["relations"] += [{"name": "near", "object": 7}]
 
 
-def test_it_learns_predicates_from_both_places_and_looks(scenes):
+def test_it_learns_predicates_from_both_places_and_looks(scene_graphs):
     log = run(
         "fairseq-validate",
-        scenes,
+        scene_graphs,
         "--task scene_graph --batch-size 5 --log-format json --num-workers 0 --path",
-        scenes / "checkpoint_last.pt",
+        scene_graphs / "checkpoint_last.pt",
     )
     # Boxes alone give at most 2/3: they cannot tell which square is the red one.
     assert log.last("valid_predicate_accuracy") > 0.85
     assert log.last("valid_name_accuracy") > 0.85
 
 
-def test_a_relation_reads_back_as_its_predicate(scenes):
+def test_a_relation_reads_back_as_its_predicate(scene_graphs):
     relations, grids = (
-        Relations(scenes / "checkpoint_last.pt", cpu=True),
-        contents(scenes / "grids.h5"),
+        Relations(scene_graphs / "checkpoint_last.pt", cpu=True),
+        contents(scene_graphs / "grids.h5"),
     )
     hits = []
-    for graph in read_scene_graphs(scenes / "val_sceneGraphs.json"):
+    for graph in read_scene_graphs(scene_graphs / "val_sceneGraphs.json"):
         grid = torch.tensor(grids["features"][graph.image_id - 1])
         read = relations.predicates(relations.embed(grid, torch.tensor(graph.boxes)).numpy())
         assert set(read.diagonal()) == {UNKNOWN}
@@ -52,11 +52,13 @@ def test_a_relation_reads_back_as_its_predicate(scenes):
     assert np.mean(hits) > 0.85
 
 
-def test_extract_stores_the_encoder_s_embedding_of_every_pair(mmdial, models, scenes, tmp_path):
-    checkpoint = scenes / "checkpoint_last.pt"
+def test_extract_stores_the_encoder_s_embedding_of_every_pair(
+    mmdial, models, scene_graphs, tmp_path
+):
+    checkpoint = scene_graphs / "checkpoint_last.pt"
     flags = ["--detector", models / "detector", "--max-objects 7 --precision fp32 --relations"]
-    mmdial("extract", scenes / "images", "--out", tmp_path / "a.h5", *flags, checkpoint)
-    rows, grids = contents(tmp_path / "a.h5"), contents(scenes / "grids.h5")["features"]
+    mmdial("extract", scene_graphs / "images", "--out", tmp_path / "a.h5", *flags, checkpoint)
+    rows, grids = contents(tmp_path / "a.h5"), contents(scene_graphs / "grids.h5")["features"]
     assert rows["relations"].shape == (76, 7, 7, 32)
     count = np.count_nonzero(rows["scores"][0])
     relations = Relations(checkpoint, cpu=True)
@@ -67,13 +69,13 @@ def test_extract_stores_the_encoder_s_embedding_of_every_pair(mmdial, models, sc
         relations.predicates(rows["relations"][0]) != "", np.outer(real, real)
     )
     with pytest.raises(InputError, match="--grid-size 96"):
-        mmdial("extract", scenes / "images", "--out b.h5 --grid-size 64", *flags, checkpoint)
+        mmdial("extract", scene_graphs / "images", "--out b.h5 --grid-size 64", *flags, checkpoint)
 
 
-def test_unknown_pairs_are_unlabelled_and_redrawn_only_in_training(scenes):
+def test_unknown_pairs_are_unlabelled_and_redrawn_only_in_training(scene_graphs):
     pairs, grids = (
         np.array([[0, 1], [0, 1], [2, 1], [3, 0], [5, 4]]),
-        FeatureFile.open(scenes / "grids.h5"),
+        FeatureFile.open(scene_graphs / "grids.h5"),
     )
     graph = SceneGraph(1, np.zeros((6, 4), np.float32), ["thing"] * 6, pairs, list("abbcc"))
 
@@ -111,10 +113,10 @@ def test_a_broken_object_is_refused_with_its_image(tmp_path, key, value):
         read_scene_graphs(tmp_path / "a.json")
 
 
-def test_missing_feature_maps_are_explained(scenes, tmp_path):
+def test_missing_feature_maps_are_explained(scene_graphs, tmp_path):
     for split in ("train", "val"):
         (tmp_path / f"{split}_sceneGraphs.json").write_text(json.dumps({"500": GRAPH}))
     train = ["fairseq-train", tmp_path, "--task scene_graph --arch relation_encoder --batch-size 1"]
     assert "mmdial extract IMAGES --grids" in refused(*train, "--save-dir", tmp_path)
-    (tmp_path / "grids.h5").symlink_to(scenes / "grids.h5")
+    (tmp_path / "grids.h5").symlink_to(scene_graphs / "grids.h5")
     assert "lacks image 500" in refused(*train, "--save-dir", tmp_path)

@@ -1,0 +1,6 @@
+"""The Python API. See docs/python-api.md."""
+
+from mmdial_fairseq.hub.loading import load
+from mmdial_fairseq.hub.messages import Answer, Conversation, Hypothesis, Question, Reply, Turn
+
+__all__ = ["Answer", "Conversation", "Hypothesis", "Question", "Reply", "Turn", "load"]

@@ -1,0 +1,98 @@
+"""A conversation in the terminal, on top of the API."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.files import read_lines
+from mmdial_fairseq.vision.pictures import read_picture
+
+HELP = """\
+/image FILE    show a picture from now on; /image alone takes it away
+/caption TEXT  describe the picture (DualVD)
+/why           the last reply's rivals, with their scores
+/reset         forget what was said
+/quit          leave; so does Ctrl-D"""
+COMMONEST_ANSWERS = 1000
+RIVALS = 5
+
+
+@dataclass
+class Chat:
+    """With `answers` to choose from, `model` is an `Answerer`; without, a `Replier`."""
+
+    model: Any
+    answers: list[str] | None = None
+    caption: str = ""
+    image: bytes | None = None
+    _said: list[tuple[str, Any]] = field(default_factory=list, init=False)
+    _rivals: list[Any] = field(default_factory=list, init=False)
+
+    def hear(self, line: str) -> str:
+        """What to print in answer to a line: a turn or a command."""
+        command, _, argument = line.partition(" ")
+        if command == "/image":
+            # Terminals put quotes around a file that is dropped on them.
+            self.show(Path(argument.strip(" '\"")).expanduser() if argument else None)
+        elif command == "/caption":
+            self.caption = argument
+        elif command == "/reset":
+            self._said, self._rivals = [], []
+        elif command == "/why":
+            return "\n".join(map(_scored, self._rivals))
+        elif command.startswith("/"):
+            return HELP
+        else:
+            self._rivals = self._answer(line) if self.answers else self._reply(line)
+            return f"bot> {_printable(self._rivals[0].text)}"
+        return ""
+
+    def show(self, path: Path | None) -> None:
+        self.image = read_picture(path) if path else None
+        if self.answers:  # a VisDial dialog is about one picture
+            self._said = []
+
+    def _reply(self, line: str) -> list[Any]:
+        reply = self.model.reply([*self._said, (line, self.image)], self.image)
+        self._said += [(line, self.image), (reply.text, self.image)]
+        return reply.hypotheses
+
+    def _answer(self, line: str) -> list[Any]:
+        ranked = self.model.rank(line, self.answers, self.image, self.caption, self._said)
+        self._said.append((line, ranked[0].text))
+        return ranked[:RIVALS]
+
+
+def read_answers(path: Path) -> list[str]:
+    """The lines of a text file, or the answers most often given in a VisDial dialog file."""
+    texts: Iterable[str]
+    if path.suffix.lower() == ".json":
+        from mmdial_fairseq.data.visdial.dialogs import UNKNOWN
+        from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
+
+        dialogs = read_dialogs(path)
+        given = Counter(dialogs.answers[dialogs.answers != UNKNOWN].tolist())
+        texts = (dialogs.text(answer) for answer, _ in given.most_common(COMMONEST_ANSWERS))
+    else:
+        texts = read_lines(path)
+    if answers := list(dict.fromkeys(filter(None, map(str.strip, texts)))):
+        return answers
+    raise InputError(f"{path} holds no answer. Expected one a line, or VisDial dialogs.")
+
+
+def _scored(rival: Any) -> str:
+    scores = [
+        f"{name} {value:.3f}"
+        for name, values in vars(rival).items()
+        for value in (values if isinstance(values, list) else [values])
+        if isinstance(value, float)
+    ]
+    return f"  {'  '.join(scores)}  {_printable(rival.text)}"
+
+
+def _printable(text: str) -> str:
+    """A model can spell any byte, and a terminal would obey an escape sequence."""
+    return "".join(filter(str.isprintable, text))

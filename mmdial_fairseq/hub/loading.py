@@ -1,0 +1,84 @@
+"""`mmdial_fairseq.load`: from a checkpoint to the object that suits its task."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import mmdial_fairseq
+from mmdial_fairseq.errors import InputError
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+_TASK_FLAGS = {
+    "openvidial": ("max_src_sent", "max_obj", "mi_nbest"),
+    "visdial": ("max_captions", "max_sentence_len"),
+}
+
+
+def load(
+    checkpoint: Paths,
+    *,
+    backward_model: str | os.PathLike[str] | None = None,
+    discriminator: Paths | None = None,
+    mi_weights: str | Sequence[float] | None = None,
+    precision: str = "auto",
+    cpu: bool = False,
+    user_dir: Path | None = None,
+    relation_encoder: str | Path | None = None,
+    detector: str | None = None,
+    **flags: Any,
+) -> Any:
+    """A `Replier` for OpenViDial, an `Answerer` for VisDial, or `Relations` for a relation encoder.
+
+    Arguments are `fairseq-generate`'s flags, with underscores: `beam=10`, `sampling=True`,
+    `max_src_sent=2`. Several checkpoints make an ensemble. The training data is not needed.
+    `relation_encoder` and `detector` say where the files given to `mmdial extract` are now.
+    """
+    mmdial_fairseq.register()
+    from fairseq.dataclass.configs import GenerationConfig
+
+    from mmdial_fairseq.checkpoints import load_checkpoint, read_card
+    from mmdial_fairseq.hub.answers import Answerer
+    from mmdial_fairseq.hub.eyes import Eyes
+    from mmdial_fairseq.hub.replies import Replier
+    from mmdial_fairseq.vision.pretrained import Compute
+    from mmdial_fairseq.vision.relations import Relations
+
+    path = _joined(checkpoint)
+    kind = read_card(path.split(os.pathsep)[0]).task
+    mi = {
+        "backward_model": backward_model and _joined(backward_model),
+        "discriminator": discriminator and _joined(discriminator),
+        "mi_weights": mi_weights
+        if isinstance(mi_weights, str | None)
+        else ",".join(map(str, mi_weights)),
+    }
+    flags |= {name: value for name, value in mi.items() if value is not None}
+    searching = [field.name for field in fields(GenerationConfig)]
+    known = {*_TASK_FLAGS.get(kind, ()), *([*mi, *searching] if kind == "openvidial" else ())}
+    if unknown := sorted(
+        flags.keys() - (known - {"score_reference", "prefix_size", "constraints"})
+    ):
+        raise InputError(f"{path} is for --task {kind}, and takes no {', '.join(unknown)} here.")
+    if kind == "scene_graph":
+        return Relations(path, cpu=cpu)
+
+    search = GenerationConfig(**{name: flags.pop(name) for name in searching if name in flags})
+    if kind == "openvidial":
+        flags.setdefault("mi_nbest", search.beam)  # so that each hypothesis comes with its terms
+    models, task = load_checkpoint(path, user_dir=user_dir, cpu=cpu, precision=precision, **flags)
+    eyes = Eyes(
+        Compute.choose("auto" if precision == "int8" else precision, cpu=cpu),
+        relation_encoder,
+        detector,
+    )
+    return (
+        Answerer(models, task, eyes) if kind == "visdial" else Replier(models, task, eyes, search)
+    )
+
+
+def _joined(paths: Paths) -> str:
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return os.pathsep.join(map(os.fspath, several))

@@ -1,0 +1,96 @@
+"""Replying to turns, through the same dataset and generator as `fairseq-generate`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from fairseq import utils
+from fairseq.dataclass.configs import GenerationConfig
+
+from mmdial_fairseq.data.features import FLOAT16_MAX, MAX_REGIONS, FeatureArray
+from mmdial_fairseq.data.openvidial.typed import TypedContexts
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.hub.eyes import Eyes
+from mmdial_fairseq.hub.messages import Conversation, Hypothesis, ImageLike, Reply, Turn
+from mmdial_fairseq.modules.precision import device_of
+
+
+class Replier:
+    def __init__(
+        self, models: Sequence[Any], task: Any, eyes: Eyes, search: GenerationConfig
+    ) -> None:
+        self.models, self.task, self._eyes = models, task, eyes
+        self._generator = task.build_generator(models, search)
+
+    def reply(self, turns: Sequence[str | tuple[str, ImageLike]], image: ImageLike = None) -> Reply:
+        """The next turn after `turns`, oldest first, made while `image` is seen."""
+        return self.reply_batch([Conversation(turns, image)])[0]
+
+    def reply_batch(
+        self, conversations: Sequence[Conversation], batch_size: int = 64
+    ) -> list[Reply]:
+        return [
+            reply
+            for start in range(0, len(conversations), batch_size)
+            for reply in self._reply(conversations[start : start + batch_size])
+        ]
+
+    def _reply(self, conversations: Sequence[Conversation]) -> list[Reply]:
+        tokenizer = self.task.tokenizer
+        texts, everything, latest = [], [], []  # the images: by turn position
+        for turns, image in conversations:
+            context = self._context(turns)
+            texts.append([turn.text for turn in context])
+            everything += [*(turn.image for turn in context), image]
+            latest += [*[None] * len(context), image]
+        dataset = self.task.reply_dataset(
+            *TypedContexts.layout(list(map(tokenizer.to_ids, texts))),
+            self._stores(everything, self.models),
+            [self._stores(latest, [scorer]) for scorer in self.task.discriminators],
+        )
+        device = device_of(self.models[0])
+        batch = utils.apply_to_sample(lambda t: t.to(device), dataset.collater(range(len(dataset))))
+        return [
+            Reply(
+                [
+                    Hypothesis(
+                        tokenizer.to_text(h["tokens"].tolist()), h["score"].item(), **h["terms"]
+                    )
+                    for h in hypotheses
+                ]
+            )
+            for hypotheses in self.task.inference_step(self._generator, self.models, batch)
+        ]
+
+    def _context(self, turns: Sequence[str | tuple[str, ImageLike]]) -> list[Turn]:
+        """The turns that the model reads, so that no older image is extracted."""
+        turns = [turns] if isinstance(turns, str | Turn) else list(turns)
+        recent = turns[-self.task.setting("max_src_sent") :]  # 0 means all, here too
+        return [Turn(turn) if isinstance(turn, str) else Turn(*turn) for turn in recent]
+
+    def _stores(self, images: list[ImageLike], models: Sequence[Any]) -> dict[str, FeatureArray]:
+        scenes = self._eyes.look(images, models)
+        stores = {}
+        for model in models:
+            for name, width in model.card.widths.items():
+                # A fixed number of regions, or the room for context would depend on the batch.
+                regions = () if name == "features" else (self._regions(model, name),)
+                values = np.zeros((len(scenes), *regions, width), np.float32)
+                for row, scene in zip(values, scenes, strict=True):
+                    if scene:
+                        _fill(row, name, np.asarray(scene[name], np.float32))
+                stores[name] = FeatureArray(values)
+        return stores
+
+    def _regions(self, model: Any, name: str) -> int:
+        wanted = self.task.cfg.max_obj or model.card.settings["max_obj"]
+        return min(wanted, model.card.extractors[name].get("max_objects", MAX_REGIONS))
+
+
+def _fill(row: np.ndarray, name: str, given: np.ndarray) -> None:
+    if given.ndim != row.ndim or given.shape[-1] != row.shape[-1]:
+        expected = f"({'regions, ' * (row.ndim - 1)}{row.shape[-1]})"
+        raise InputError(f"The image's {name} have shape {given.shape}, not {expected}.")
+    if not np.abs(given).max(initial=0) <= FLOAT16_MAX:
+        raise InputError(f"The image's {name} hold NaN or a value beyond ±{FLOAT16_MAX:.0f}.")
+    row[: len(given)] = given[: len(row)]
