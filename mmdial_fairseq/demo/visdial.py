@@ -23,7 +23,7 @@ SYSTEMS = {
 }
 TRAINING = """--user-dir mmdial_fairseq --task visdial --criterion dualvd_ranking
     --hidden-dim 32 --embed-dim 16 --lstm-layers 1 --dropout 0 --precision fp32
-    --optimizer adam --adam-betas '(0.9, 0.98)' --lr 0.01 --batch-size 32 --max-epoch 8
+    --optimizer adam --adam-betas '(0.9, 0.98)' --lr 0.005 --batch-size 32 --max-epoch 7
     --best-checkpoint-metric mrr --maximize-best-checkpoint-metric
     --no-epoch-checkpoints --num-workers 0 --log-format simple"""
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 SHAPES = ["cube", "ball", "cone", "ring", "dome", "gem"]
-COLOURS = {"red": "#d9483b", "green": "#3a9b5c", "blue": "#3b6fd9", "yellow": "#e6b422"}
+COLOURS = {"red": "#ee9a92", "green": "#8fcfa5", "blue": "#9dbcf0", "yellow": "#f2dc7a"}
 MATERIALS = ["wood", "metal", "glass", "rubber"]
 PLACES = ["table", "shelf", "bench"]
 ANSWERS = [*SHAPES, *COLOURS, *MATERIALS]
@@ -74,9 +74,9 @@ def write_split(directory: Path, split: str, size: int, seed: int) -> list[Scene
 
 def draw(scene: Scene, path: Path) -> None:
     scale = 3  # drawn large and shrunk, for smooth edges
-    image = Image.new("RGB", (scale * WIDTH, scale * HEIGHT), "#eef1f6")
+    image = Image.new("RGB", (scale * WIDTH, scale * HEIGHT), "#f7f8fb")
     pen = ImageDraw.Draw(image)
-    pen.rectangle([0, scale * FLOOR, *image.size], fill="#cbb89d")
+    pen.rectangle([0, scale * FLOOR, *image.size], fill="#d9d2c7")
     for shape, colour, box in zip(scene.shapes, scene.colours, scale * scene.boxes, strict=True):
         left, top, right, bottom = corners = box.tolist()
         if shape == "cube":
@@ -117,7 +117,7 @@ def _dialog(scene: Scene, random: np.random.Generator) -> dict[str, Any]:
     kinds.insert(random.integers(1, 4), "history")
     rounds, subject = [], 0
     for kind in kinds:
-        subject = subject if kind == "history" else random.integers(REGIONS)
+        subject = subject if kind == "history" else int(random.integers(REGIONS))
         answer = {
             "objects": scene.colours[subject],
             "relations": scene.shapes[PARTNERS[subject]],

@@ -64,7 +64,7 @@ def _image(files: Record, image_id: int) -> tuple[list[int] | None, list[Record]
     source = RegionFiles(
         {name: files[name] for name in files.keys() - {"relations"}}, np.array([image_id])
     )
-    arrays, (row,) = source[0], source.rows["objects"]
+    arrays, (row,) = source.read(np.array([0]))[0], source.rows["objects"]
     widths, heights, labels = (
         read_column(files["objects"].path, name) for name in ("image_w", "image_h", "labels")
     )

@@ -62,8 +62,9 @@ class _Swapped:
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def __getitem__(self, index: int) -> Example:
-        return self.swap(self.dataset[index], self.dataset[self.donors[index]])
+    def __getitems__(self, indices: list[int]) -> list[Example]:
+        read = self.dataset.__getitems__
+        return list(map(self.swap, read(indices), read(self.donors[indices].tolist())))
 
 
 def _regions_swap(*names: str) -> Swap:

@@ -15,6 +15,7 @@ class BestAnswers:
 
     def __init__(self, ranker: Ranker, dialogs: Dialogs, spelling: Dictionary, nbest: int) -> None:
         self.ranker, self.dialogs, self.spelling, self.nbest = ranker, dialogs, spelling, nbest
+        self.eos = spelling.eos()
 
     def generate(self, models: Any, sample: Any, **_: Any) -> list[list[dict[str, Any]]]:
         """The hypotheses. Also puts the questions and true answers where fairseq looks for them."""

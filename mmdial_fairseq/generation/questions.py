@@ -43,7 +43,8 @@ def rank_questions(
         return []
     widths = {name: width for model in models for name, width in model.card.widths.items()}
     corpus = Corpus.encode(_dialogs(questions), models[0].card.vocabulary)
-    dataset = task.dataset_of(corpus, [_regions(question, widths) for question in questions])
+    regions = [_regions(question, widths) for question in questions]
+    dataset = task.dataset_of(corpus, lambda dialogs: [regions[dialog] for dialog in dialogs])
     return list(task.ranker(models, dataset).over(dataset, batch_size))
 
 

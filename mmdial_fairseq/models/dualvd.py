@@ -40,7 +40,7 @@ class DualVDConfig(FairseqDataclass):
         None, "width of the trained word vectors (default: that of DATA's GloVe table, or 300)"
     )
     lstm_layers: int = option(2, "layers in each LSTM")
-    dropout: float = option(0.5, "dropout on words, between LSTM layers and before the fusion")
+    dropout: float = option(0.5, "dropout between LSTM layers and before the late fusion")
 
 
 @register_model("dualvd", dataclass=DualVDConfig)
@@ -72,7 +72,7 @@ class DualVD(DialogModel):
         if cfg.hidden_dim < 4 or cfg.lstm_layers < 1:
             raise InputError("--hidden-dim must be 4 or more, and --lstm-layers 1 or more.")
         elmo_width = card.extra["word_vectors"].get("elmo", 0) if cls.uses_elmo else 0
-        embed = WordEmbedding(len(card.vocabulary), width, elmo_width, cfg.dropout)
+        embed = WordEmbedding(len(card.vocabulary), width, elmo_width)
         sizes = Sizes(
             cfg.hidden_dim, cfg.lstm_layers, cfg.dropout, embed.width, _Widths(card.widths)
         )

@@ -37,7 +37,7 @@ def write_explanation(
 def _picture(dialog: dict[str, Any], file: Path | None) -> dict[str, Any]:
     """The image, if there is one, and the size in pixels that the boxes are drawn against."""
     picture = file and embed_image(file, 640)
-    size = dialog["image_size"] or (file and decode(read_picture(file))[1])
+    size = dialog["image_size"] or (decode(read_picture(file))[1] if file else None)
     regions = [region for turn in dialog["rounds"] for region in (turn["object"], *turn["related"])]
     boxes = [region["box"] for region in regions if region and region["box"]]
     if not size and boxes:

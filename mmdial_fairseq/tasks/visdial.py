@@ -1,7 +1,7 @@
 """--task visdial: rank the options for each question of a dialog about an image."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Optional
 
@@ -9,12 +9,11 @@ import numpy as np
 import torch
 from fairseq.data import Dictionary
 from fairseq.tasks import register_task
-from numpy.typing import NDArray
 from omegaconf import DictConfig
 
 from mmdial_fairseq.data.card import Card
 from mmdial_fairseq.data.visdial.corpus import Corpus
-from mmdial_fairseq.data.visdial.dataset import VisDialDataset
+from mmdial_fairseq.data.visdial.dataset import ReadRegions, VisDialDataset
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN
 from mmdial_fairseq.data.visdial.layout import dialogs_path, vectors_file
 from mmdial_fairseq.data.visdial.ragged import load_array
@@ -104,7 +103,9 @@ class VisDialTask(DialogTask):
             )
         corpus = Corpus.load(dialogs_path(self.manifest, split))
         dialogs = corpus.dialogs
-        dataset = self.dataset_of(corpus, RegionFiles(self.feature_files(split), dialogs.image_ids))
+        dataset = self.dataset_of(
+            corpus, RegionFiles(self.feature_files(split), dialogs.image_ids).read
+        )
         if not self.generating:
             training = self.run is not None and split == self.run.dataset.train_subset
             wanted = dialogs.truth != UNKNOWN
@@ -120,14 +121,12 @@ class VisDialTask(DialogTask):
         logger.info(f"{split}: {len(dataset.rounds):,} questions in {len(dataset):,} dialogs")
         self.datasets[split] = dataset
 
-    def dataset_of(
-        self, corpus: Corpus, regions: RegionFiles | Sequence[Mapping[str, NDArray]]
-    ) -> VisDialDataset:
+    def dataset_of(self, corpus: Corpus, read_regions: ReadRegions) -> VisDialDataset:
         """Every round that has options, under this task's limits."""
         limits = self.setting("max_captions"), self.setting("max_sentence_len")
         if min(limits) < 1:
             raise InputError("--max-captions and --max-sentence-len must be 1 or more.")
-        return VisDialDataset(corpus, regions, corpus.dialogs.asked(), *limits)
+        return VisDialDataset(corpus, read_regions, corpus.dialogs.asked(), *limits)
 
     def ranker(self, models: Sequence[Any], dataset: VisDialDataset) -> Ranker:
         return Ranker(models, dataset, lambda: self.autocast(models[0]))

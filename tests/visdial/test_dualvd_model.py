@@ -95,7 +95,7 @@ def test_padding_changes_nothing(uneven, arch):
 
 @given(st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=5), min_size=1, max_size=12))
 def test_the_tree_reads_each_beginning_once_and_gives_each_sentence_its_own_state(sentences):
-    embed, lstm = WordEmbedding(4, 3, 0, dropout=0), TreeLSTM(3, 5, layers=2, dropout=0)
+    embed, lstm = WordEmbedding(4, 3), TreeLSTM(3, 5, layers=2, dropout=0)
     tree = prefix_tree(*Ragged.of(sentences).padded(np.arange(len(sentences))))
 
     assert len(tree["node_words"]) == len(

@@ -185,9 +185,9 @@ def test_hydra_trains_an_ablation(uneven, tmp_path):
         "optimization": {"max_epoch": 1},
         "checkpoint": {"save_dir": str(tmp_path)},
     }
-    write_json(tmp_path / "config.yaml", config)
+    write_json(tmp_path / "locap.yaml", config)
     run(
-        "fairseq-hydra-train --config-name config --config-dir",
+        "fairseq-hydra-train --config-name locap --config-dir",
         tmp_path,
         f"hydra.run.dir={tmp_path}",
     )

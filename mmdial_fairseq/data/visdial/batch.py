@@ -1,6 +1,6 @@
 """Dialogs are padded into a batch. Nothing is repeated to fill it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict, cast
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mmdial_fairseq.data.visdial.corpus import Corpus
 from mmdial_fairseq.data.visdial.ragged import Ragged, offsets_of
+from mmdial_fairseq.data.visdial.regions import Regions
 from mmdial_fairseq.data.visdial.tree import prefix_tree
 from mmdial_fairseq.modules.dualvd.inputs import DialogInputs, Options, PrefixTree, Sentences
 
@@ -24,7 +25,7 @@ class Example:
     exchanges: NDArray[np.int64]  # (question, answer) pairs
     caption: int
     dense_captions: NDArray[np.int32]
-    regions: Mapping[str, NDArray]  # any of objects (N, D), boxes (N, 4), relations (N, N, width)
+    regions: Regions
 
 
 class Batch(TypedDict):

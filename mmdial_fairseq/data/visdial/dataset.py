@@ -1,6 +1,6 @@
 """The dataset that fairseq iterates over. A sample is a dialog, with all its rounds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from mmdial_fairseq.data.visdial.batch import Batch, Example, collate
 from mmdial_fairseq.data.visdial.corpus import Corpus
-from mmdial_fairseq.data.visdial.regions import RegionFiles
+from mmdial_fairseq.data.visdial.regions import Regions
+
+ReadRegions = Callable[[NDArray[np.int64]], Sequence[Regions]]  # given dialogs
 
 
 @dataclass(eq=False)
 class VisDialDataset(FairseqDataset):
     corpus: Corpus
-    regions: RegionFiles | Sequence[Mapping[str, NDArray]]  # by dialog
+    read_regions: ReadRegions
     rounds: NDArray[np.int64]  # those to answer, in order; the others are only history
     max_captions: int
     max_sentence_len: int
@@ -32,6 +34,14 @@ class VisDialDataset(FairseqDataset):
         return len(self.dialogs)
 
     def __getitem__(self, index: int) -> Example:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Example]:
+        """torch's loader asks for a whole batch, so each feature file is opened once for it."""
+        regions = self.read_regions(self.dialogs[list(indices)])
+        return list(map(self._example, indices, regions))
+
+    def _example(self, index: int, regions: Regions) -> Example:
         dialogs, dialog = self.corpus.dialogs, self.dialogs[index]
         rounds, every = self._rounds(index), dialogs.rounds(dialog)
         return Example(
@@ -40,7 +50,7 @@ class VisDialDataset(FairseqDataset):
             exchanges=np.column_stack([dialogs.questions[every], dialogs.answers[every]])[:-1],
             caption=dialogs.captions[dialog],
             dense_captions=dialogs.dense_captions[dialog][: self.max_captions],
-            regions=self.regions[dialog],
+            regions=regions,
         )
 
     def _rounds(self, index: int) -> NDArray[np.int64]:

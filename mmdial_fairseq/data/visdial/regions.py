@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.errors import InputError
 
+Regions = Mapping[str, NDArray]  # any of objects (N, D), boxes (N, 4) and relations (N, N, width)
+
 
 class RegionFiles:
     def __init__(self, files: Mapping[str, FeatureFile], image_ids: NDArray[np.int64]) -> None:
@@ -17,15 +19,17 @@ class RegionFiles:
         self.files = files
         self.rows = {name: rows_of(file.path, image_ids) for name, file in files.items()}
 
-    def __getitem__(self, dialog: int) -> dict[str, NDArray]:
-        """The image's arrays, without the padding that follows its last region."""
-        regions, count = {}, None
-        for name in sorted(self.files, key=lambda name: name != "objects"):
-            values = self.files[name].read(self.rows[name][dialog : dialog + 1], count)[0]
-            if name == "objects":
-                count = len(np.trim_zeros(values.any(axis=1), "b"))
-            regions[name] = values[:count]
+    def read(self, dialogs: NDArray[np.int64]) -> list[Regions]:
+        """Each image's arrays, without the padding that follows its last region."""
+        arrays = {name: file.read(self.rows[name][dialogs]) for name, file in self.files.items()}
+        return [_trimmed({name: arrays[name][i] for name in arrays}) for i in range(len(dialogs))]
+
+
+def _trimmed(regions: Regions) -> Regions:
+    if "objects" not in regions:
         return regions
+    real = slice(np.flatnonzero(regions["objects"].any(axis=1)).max(initial=-1) + 1)
+    return {name: values[(real,) * (values.ndim - 1)] for name, values in regions.items()}
 
 
 def read_column(path: Path, *names: str) -> NDArray:

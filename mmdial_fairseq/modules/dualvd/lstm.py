@@ -1,5 +1,7 @@
 """The LSTMs that turn sentences into vectors."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -39,7 +41,7 @@ class TreeLSTM(nn.Module):
 
     def forward(self, tree: PrefixTree, embed: WordEmbedding) -> Tensor:
         """The last state of each sentence, (A, H)."""
-        first, *others = self.cells
+        first, *others = cast(list[nn.LSTMCell], self.cells)
         by_word = _from_input(first, embed(tree["words"]))
         node_words = tree["node_words"].split(tree["node_counts"])
         states = _descend(first, [by_word.index_select(0, words) for words in node_words], tree)
@@ -50,11 +52,11 @@ class TreeLSTM(nn.Module):
         return torch.cat(states).index_select(0, tree["ends"])
 
 
-def _from_input(cell: nn.Module, inputs: Tensor) -> Tensor:
+def _from_input(cell: nn.LSTMCell, inputs: Tensor) -> Tensor:
     return linear(inputs, cell.weight_ih, cell.bias_ih + cell.bias_hh)
 
 
-def _descend(cell: nn.Module, from_inputs: list[Tensor], tree: PrefixTree) -> list[Tensor]:
+def _descend(cell: nn.LSTMCell, from_inputs: list[Tensor], tree: PrefixTree) -> list[Tensor]:
     forks = tree["forks"].split(tree["fork_counts"])
     node_forks = tree["node_forks"].split(tree["node_counts"])
     state, memory = _step(from_inputs[0], None)

@@ -3,19 +3,17 @@
 import torch
 from torch import Tensor, nn
 
-from mmdial_fairseq.modules.dropout import Dropout
 from mmdial_fairseq.modules.linear import Linear
 
 
 class WordEmbedding(nn.Module):
     elmo: Tensor
 
-    def __init__(self, words: int, width: int, elmo_width: int, dropout: float) -> None:
+    def __init__(self, words: int, width: int, elmo_width: int = 0) -> None:
         super().__init__()
         self.trained = nn.Embedding(words, width)
         self.project_elmo = Linear(elmo_width, width) if elmo_width else None
         self.register_buffer("elmo", torch.zeros(words, elmo_width))
-        self.dropout = Dropout(dropout)
         self.width = 2 * width if elmo_width else width
 
     @torch.no_grad()
@@ -31,4 +29,4 @@ class WordEmbedding(nn.Module):
         words = self.trained(tokens)
         if self.project_elmo is not None:
             words = torch.cat([words, self.project_elmo(self.elmo[tokens]).type_as(words)], dim=-1)
-        return self.dropout(words)
+        return words

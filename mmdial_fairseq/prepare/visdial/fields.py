@@ -11,7 +11,7 @@ MAX_SENTENCE_CHARACTERS = 2_000
 MAX_ROUNDS = 200
 MAX_OPTIONS = 1_000
 
-KINDS = {list: "a list", dict: "an object", str: "text"}
+KINDS: dict[type, str] = {list: "a list", dict: "an object", str: "text"}
 
 
 @contextmanager

@@ -1,0 +1,83 @@
+"""The page of `mmdial explain`, in a browser."""
+
+import json
+
+import h5py
+import pytest
+from PIL import Image
+
+from tests.commands import refused, run
+from tests.visdial import conftest
+from tests.visdial.uneven import make_dialogs, prepare
+
+HTML = '<img src=x onerror="alert(1)"></style><script>alert(2)</script>'
+uneven = conftest.uneven
+
+
+@pytest.fixture
+def explained(uneven, tmp_path, open_page):
+    def explained(dialogs, checkpoint, *flags, **changes):
+        data = prepare(tmp_path, dialogs, "valid", tokenizer_from=uneven / "data", **changes)
+        with h5py.File(tmp_path / "valid/regions.h5", "a") as file:
+            file["labels"] = [[HTML.encode()] * 5] * len(dialogs)
+        page = tmp_path / "page.html"
+        printed = run(
+            "mmdial explain", data, "--json --path", uneven / checkpoint, "--out", page, *flags
+        )
+        return json.loads(printed.out), open_page(page)
+
+    return explained
+
+
+def test_the_page_shows_the_json_and_text_stays_text(explained, tmp_path):
+    dialogs = make_dialogs()
+    dialogs[0].update(caption=HTML, captions=[HTML])
+    dialogs[0]["rounds"][0] = {"question": HTML, "answer": HTML, "options": ["yes", HTML]}
+    Image.new("RGB", (200, 160)).save(tmp_path / "VisualDialog_val2018_000000001000.JPG", "JPEG")
+
+    (first, without_regions), page = explained(
+        dialogs, "a.pt", "--image-id 1000 --image-id 979 --images", tmp_path
+    )
+
+    turn, shown = first["rounds"][0], page.locator(".round").first
+    assert (
+        page.locator(".round").count() == 5 and page.locator("main img, main script").count() == 0
+    )
+    for selector in (".question", ".regions .subject", ".captions li >> nth=1", ".answers .true"):
+        assert HTML in shown.locator(selector).inner_text()
+    assert f"visual {turn['gate']['visual']:.0%}" in shown.locator(".shares").inner_text()
+    assert sum(caption["weight"] for caption in turn["captions"]) == pytest.approx(1, abs=0.01)
+    assert "data:image/jpeg" in shown.locator(".picture").evaluate(
+        "e => getComputedStyle(e).backgroundImage"
+    )
+    picture = shown.locator(".picture").bounding_box()
+    for kind, region in zip(
+        ("subject", "first", "second"), (turn["object"], *turn["related"]), strict=True
+    ):
+        drawn, scale = shown.locator(f".box.{kind}").bounding_box(), 200 / picture["width"]
+        left, top = drawn["x"] - picture["x"], drawn["y"] - picture["y"]
+        corners = [
+            scale * value for value in (left, top, left + drawn["width"], top + drawn["height"])
+        ]
+        assert corners == pytest.approx(dialogs[0]["boxes"][region["region"]].tolist(), abs=1)
+    assert without_regions["rounds"][0]["object"] is None
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "datasets", "parts"),
+    [
+        ("a.pt", ["relations", "boxes"], {"box", "regions", "captions", "shares", "answers"}),
+        ("a.pt", ["relations"], {"regions", "captions", "shares", "answers"}),
+        ("b.pt", [], {"answers"}),
+    ],
+)
+def test_without_images_or_boxes_it_shows_the_rest(explained, checkpoint, datasets, parts):
+    _, page = explained(make_dialogs(), checkpoint, "--dialogs 1", datasets=datasets)
+    every = ("box", "regions", "captions", "shares", "answers")
+    assert {part for part in every if page.locator(f".{part}").count()} == parts
+
+
+def test_an_image_that_the_split_lacks_is_named(uneven):
+    assert "no dialog about image 5" in refused(
+        "mmdial explain", uneven / "data", "--json --image-id 5 --path", uneven / "a.pt"
+    )
