@@ -55,10 +55,10 @@ def main(
     """Add one split of VisDial, or of your own dialogs in its layout, to DATA."""
     arguments = dict(locals())
     from mmdial_fairseq.console import console
-    from mmdial_fairseq.prepare.check_visdial import split_summary
+    from mmdial_fairseq.prepare.check_visdial import split_summary, vocabulary_summary
     from mmdial_fairseq.prepare.visdial.split import Request, prepare_split
 
     manifest = prepare_split(Request(**arguments))
     console.print(f"Prepared {split} in {data}")
-    for line in split_summary(manifest, split):
+    for line in (*split_summary(manifest, split), *vocabulary_summary(manifest)):
         console.print(f"  {line}")

@@ -1,12 +1,18 @@
-"""What is said of a directory prepared for VisDial."""
+"""What `mmdial check` and `mmdial prepare` say of a VisDial directory."""
 
 from collections.abc import Iterator
+from itertools import chain, combinations
 
 import numpy as np
 
 from mmdial_fairseq.data.manifest import Manifest
-from mmdial_fairseq.data.visdial.layout import vectors_file
+from mmdial_fairseq.data.visdial.corpus import Corpus
+from mmdial_fairseq.data.visdial.layout import dialogs_path, vectors_file
 from mmdial_fairseq.data.visdial.ragged import load_array
+from mmdial_fairseq.data.visdial.regions import rows_of
+from mmdial_fairseq.data.vocabulary import UNK
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.prepare.check import describe_features, describe_lengths
 
 
 def split_summary(manifest: Manifest, name: str) -> Iterator[str]:
@@ -17,7 +23,58 @@ def split_summary(manifest: Manifest, name: str) -> Iterator[str]:
     for feature_set, files in split.features.items():
         shapes = ", ".join(f"{kind} {file.shape}" for kind, file in files.items())
         yield f"feature set '{feature_set}': {shapes}"
+
+
+def vocabulary_summary(manifest: Manifest) -> Iterator[str]:
     yield f"vocabulary: {len(manifest.vocabulary):,} symbols"
     for table, width in manifest.extra["word_vectors"].items():
         known = np.isfinite(load_array(manifest.directory / vectors_file(table))[:, 0]).sum()
         yield f"{table}: {width} wide, for {known:,} of them"
+
+
+def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
+    yield from vocabulary_summary(manifest)
+    images = {}
+    for name, split in manifest.splits.items():
+        corpus = Corpus.load(dialogs_path(manifest, name))
+        if corpus.counts() != split.counts or not _is_consistent(corpus, len(manifest.vocabulary)):
+            raise InputError(
+                f"{dialogs_path(manifest, name)} is damaged. Prepare split '{name}' again."
+            )
+        images[name] = corpus.dialogs.image_ids
+        yield f"{name}:"
+        yield from (
+            f"  {line}" for line in chain(split_summary(manifest, name), _text_summary(corpus))
+        )
+        for feature_set, files in split.features.items():
+            for kind, file in files.items():
+                yield "  " + describe_features(
+                    f"{kind} ({feature_set})", file, everything=everything
+                )
+                rows_of(file.path, images[name])
+    for one, other in combinations(images, 2):
+        shared = np.intersect1d(images[one], images[other])
+        yield f"images in both {one} and {other}: {len(shared):,}"
+
+
+def _is_consistent(corpus: Corpus, symbols: int) -> bool:
+    dialogs = corpus.dialogs
+    sentence_ids = (dialogs.questions, dialogs.answers, dialogs.captions, dialogs.options.values)
+    return (
+        len(corpus.tokens) == len(corpus.tiebreaks) == len(dialogs.sentences)
+        and corpus.tokens.values.max() < symbols
+        and max(ids.max() for ids in sentence_ids) < len(corpus.tokens)
+        and bool((dialogs.truth < dialogs.options.lengths()).all())
+    )
+
+
+def _text_summary(corpus: Corpus) -> Iterator[str]:
+    dialogs, tokens = corpus.dialogs, corpus.tokens
+    yield describe_lengths("rounds a dialog", np.diff(dialogs.first_rounds))
+    yield describe_lengths("options a round", dialogs.options.lengths(dialogs.asked()))
+    unknown = np.add.reduceat(tokens.values == UNK, tokens.offsets[:-1], dtype=np.int64)
+    for kind, ids in dialogs.said().items():
+        if len(ids):
+            lengths = tokens.lengths(ids)
+            rate = unknown[ids].sum() / lengths.sum()
+            yield f"{describe_lengths(f'tokens in {kind}', lengths)}; unknown words: {rate:.2%}"

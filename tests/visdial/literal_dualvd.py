@@ -136,7 +136,7 @@ class LiteralDualVD:
     def delta(self, view, Qg, m, real):
         query = self.linear(f"{view}.caption_attention.project_guide", Qg)
         keys = self.linear(f"{view}.caption_attention.project_caption", m) + B_Z2
-        return softmax((query[:, None] * keys).sum(-1) / math.sqrt(keys.shape[-1]), real)  # Eq. 11
+        return softmax((query[:, None] * keys).sum(-1) / keys.shape[-1], real)  # Eq. 11
 
     def objects(self, rounds):
         h = self.padded([r["objects"] for r in rounds])

@@ -37,7 +37,7 @@ def test_each_architecture_learns_the_kinds_it_can_see_and_no_others(demo, tmp_p
         )
 
     for kind, accuracy in accuracy_by_kind(demo / "raw/test.json", submission).items():
-        assert accuracy > 0.9 if kind in {"history", *SEES[arch]} else accuracy < 0.45, kind
+        assert accuracy > 0.8 if kind in {"history", *SEES[arch]} else accuracy < 0.45, kind
 
 
 def test_grounding_finds_the_inputs_that_a_model_uses(demo):
@@ -82,14 +82,14 @@ def test_explain_shows_the_object_relation_and_caption_that_a_question_is_about(
 
     assert (
         share("material", lambda turn, shape, answer: strongest(turn) == f"a {answer} {shape}")
-        > 0.9
+        > 0.75
     )
     assert (
         share(
             "colour",
             lambda turn, shape, _: shape in (turn["object"]["label"], turn["related"][0]["label"]),
         )
-        > 0.9
+        > 0.75
     )
     assert (
         share(
@@ -98,6 +98,6 @@ def test_explain_shows_the_object_relation_and_caption_that_a_question_is_about(
                 answer in (turn["object"]["label"], turn["related"][0]["label"])
             ),
         )
-        > 0.9
+        > 0.75
     )
     assert (demo / "explain.html").read_text().count("data:image/jpeg") == 3

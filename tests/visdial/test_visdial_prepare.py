@@ -16,6 +16,7 @@ from mmdial_fairseq.data.visdial.corpus import Corpus
 from mmdial_fairseq.data.visdial.layout import dialogs_path
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.metrics.ranking import ranks_of
+from mmdial_fairseq.prepare.check_visdial import report
 from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
 from mmdial_fairseq.prepare.visdial.options import with_built_options
 from tests.commands import refused, run
@@ -202,3 +203,22 @@ def test_the_real_files(real_data, tmp_path):
     )
     assert json.loads(scored.out)["mrr"] == pytest.approx(0.287, abs=0.002)
     assert json.loads(scored.out)["ndcg_rounds"] == 97
+
+
+def test_check_describes_a_directory_and_finds_faults(tmp_path):
+    prepare(tmp_path, make_dialogs())
+    dialogs = make_dialogs(2)
+    for dialog in dialogs:
+        dialog["caption"] = "the big red zebra"
+    data = prepare(tmp_path, dialogs, "valid")
+
+    printed = run("mmdial check", data).out
+
+    assert "tokens in captions: mean 4.0, median 4, most 4; unknown words: 25.00%" in printed
+    assert "objects (default): (7, 5, 6) float32; of all 7 rows, 1 are empty" in printed
+    assert "images in both train and valid: 2" in printed
+    write_files(tmp_path / "valid", make_dialogs(4)[2:])
+    with pytest.raises(InputError, match="no features for 2 of the 2"):
+        list(report(Manifest.load(data), everything=True))
+    shutil.copy(data / "valid.dialogs/tiebreaks.npy", data / "train.dialogs")
+    assert "train.dialogs is damaged" in refused("mmdial check", data)

@@ -181,6 +181,7 @@ def test_hydra_trains_an_ablation(uneven, tmp_path):
         "model": {"_name": "dualvd_locap", "hidden_dim": 8, "embed_dim": 4},
         "criterion": {"_name": "dualvd_ranking"},
         "optimizer": {"_name": "adam"},
+        "lr_scheduler": {"_name": "fixed"},
         "dataset": {"batch_size": 4, "num_workers": 0},
         "optimization": {"max_epoch": 1},
         "checkpoint": {"save_dir": str(tmp_path)},

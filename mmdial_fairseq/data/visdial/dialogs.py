@@ -53,6 +53,15 @@ class Dialogs:
     def texts(self) -> list[str]:
         return [self.text(sentence) for sentence in range(len(self.sentences))]
 
+    def said(self) -> dict[str, NDArray]:
+        """The sentences by kind, once for each time that they occur. Options were not said."""
+        return {
+            "captions": self.captions,
+            "dense captions": self.dense_captions.values,
+            "questions": self.questions,
+            "answers": self.answers[self.answers != UNKNOWN],
+        }
+
     def rounds(self, dialog: int) -> NDArray[np.int64]:
         return np.arange(self.first_rounds[dialog], self.first_rounds[dialog + 1])
 

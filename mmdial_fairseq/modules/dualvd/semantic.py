@@ -1,7 +1,5 @@
 """The semantic module, and the two halves of it that Table 3 tries alone."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -28,8 +26,9 @@ class CaptionAttention(nn.Module):
     def forward(self, guide: Tensor, captions: Tensor, mask: Tensor) -> Tensor:
         """(B, R, H), (B, K, H), (B, K) -> (B, R, K)."""
         keys = self.project_caption(captions)
-        # Unscaled, the product can settle on the global caption before the dense ones are learned.
-        scores = self.project_guide(guide) @ keys.mT / math.sqrt(keys.shape[-1])
+        # The paper does not scale. Then, and even under the usual square root, a question can
+        # settle wholly on the global caption, and its dense captions are never learned.
+        scores = self.project_guide(guide) @ keys.mT / keys.shape[-1]
         return masked_softmax(scores, mask.unsqueeze(1))  # Eq. 11
 
 

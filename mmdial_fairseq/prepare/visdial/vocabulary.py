@@ -4,17 +4,14 @@ from collections import Counter
 
 import numpy as np
 
-from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs
+from mmdial_fairseq.data.visdial.dialogs import Dialogs
 from mmdial_fairseq.data.visdial.words import tokenize
 from mmdial_fairseq.data.vocabulary import SPECIALS, Vocabulary
 
 
 def build_vocabulary(dialogs: Dialogs, min_count: int) -> Vocabulary:
-    """The words said `min_count` times or more, the commonest first. Options were not said."""
-    answers = dialogs.answers[dialogs.answers != UNKNOWN]
-    said = np.concatenate(
-        [dialogs.captions, dialogs.dense_captions.values, dialogs.questions, answers]
-    )
+    """The words said `min_count` times or more, the commonest first."""
+    said = np.concatenate(list(dialogs.said().values()))
     counts: Counter[str] = Counter()
     sentences, uses = np.unique(said, return_counts=True)
     for sentence, times in zip(sentences.tolist(), uses.tolist(), strict=True):
