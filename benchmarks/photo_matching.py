@@ -40,4 +40,6 @@ if __name__ == "__main__":
         even = np.ones(len(won))
         draws = np.random.default_rng(0).multinomial(len(won), even / len(won), RESAMPLES)
         low, high = np.percentile([accuracy(won, counts) for counts in draws], [2.5, 97.5])
-        print(f"{path}: {accuracy(won, even):.3f} (95%: {low:.3f} to {high:.3f}; {len(won)} photos)")
+        print(
+            f"{path}: {accuracy(won, even):.3f} (95%: {low:.3f} to {high:.3f}; {len(won)} photos)"
+        )

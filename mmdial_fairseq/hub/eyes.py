@@ -27,7 +27,7 @@ REMEMBERED = 128  # images: a conversation shows the same ones again at every tu
 class Eyes:
     """The extractors that checkpoints name. Each is loaded when an image first needs it."""
 
-    compute: Compute
+    cpu: bool = False
     relation_encoder: str | Path | None = None  # where these two are now, if they have moved
     detector: str | None = None
     _extractors: dict[Settings, "Extractor"] = field(default_factory=dict, init=False)
@@ -76,7 +76,11 @@ class Eyes:
         from mmdial_fairseq.vision.extractors import build_extractor, texts
 
         if settings not in self._extractors:
-            self._extractors[settings] = build_extractor(settings, self.compute)
+            # As in training, unless that was bfloat16 and this machine has none.
+            compute = Compute.choose(
+                "fp32" if settings.precision == "fp32" else "auto", cpu=self.cpu
+            )
+            self._extractors[settings] = build_extractor(settings, compute)
         extractor = self._extractors[settings]
         keys = [(settings, _digest(picture)) for picture in pictures]
         new = {key: one for key, one in zip(keys, pictures, strict=True) if key not in self._seen}

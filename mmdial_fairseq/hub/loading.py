@@ -43,7 +43,6 @@ def load(
     from mmdial_fairseq.hub.answers import Answerer
     from mmdial_fairseq.hub.eyes import Eyes
     from mmdial_fairseq.hub.replies import Replier
-    from mmdial_fairseq.vision.pretrained import Compute
     from mmdial_fairseq.vision.relations import Relations
 
     path = _joined(checkpoint)
@@ -69,11 +68,7 @@ def load(
     if kind == "openvidial":
         flags.setdefault("mi_nbest", search.beam)  # so that each hypothesis comes with its terms
     models, task = load_checkpoint(path, user_dir=user_dir, cpu=cpu, precision=precision, **flags)
-    eyes = Eyes(
-        Compute.choose("auto" if precision == "int8" else precision, cpu=cpu),
-        relation_encoder,
-        detector,
-    )
+    eyes = Eyes(cpu, relation_encoder, detector)
     return (
         Answerer(models, task, eyes) if kind == "visdial" else Replier(models, task, eyes, search)
     )
@@ -81,4 +76,4 @@ def load(
 
 def _joined(paths: Paths) -> str:
     several = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return os.pathsep.join(map(os.fspath, several))
+    return os.pathsep.join(os.fspath(path) for path in several)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from PIL import Image
 
 from mmdial_fairseq.vision.detectors import Detections
-from mmdial_fairseq.vision.pretrained import Compute, from_hub
+from mmdial_fairseq.vision.pretrained import Compute, from_hub, model_from_hub
 
 MAX_TOKENS = 20  # DualVD reads no more of a sentence
 
@@ -32,7 +32,7 @@ class Captioner:
 
     def __init__(self, name: str, compute: Compute) -> None:
         expected = "an image-to-text model, such as Salesforce/blip-image-captioning-base"
-        self._model = compute.ready(from_hub("AutoModelForImageTextToText", name, expected))
+        self._model = compute.ready(model_from_hub("AutoModelForImageTextToText", name, expected))
         self._processor = from_hub("AutoImageProcessor", name, expected)
         self._tokenizer = from_hub("AutoTokenizer", name, expected)
         self._compute = compute

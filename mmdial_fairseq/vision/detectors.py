@@ -10,7 +10,7 @@ import torchvision
 from PIL import Image
 from torch import Tensor, nn
 
-from mmdial_fairseq.vision.pretrained import Compute, from_hub, loading
+from mmdial_fairseq.vision.pretrained import Compute, from_hub, loading, model_from_hub
 from mmdial_fairseq.vision.settings import split_weights
 
 
@@ -52,7 +52,7 @@ class HubDetector:
 
     def __init__(self, name: str, size: int | None, compute: Compute) -> None:
         expected = "an object detector, such as facebook/detr-resnet-50"
-        self._model = compute.ready(from_hub("AutoModelForObjectDetection", name, expected))
+        self._model = compute.ready(model_from_hub("AutoModelForObjectDetection", name, expected))
         self._processor = from_hub("AutoImageProcessor", name, expected)
         self._compute = compute
         sides = {key: side for key, side in dict(self._processor.size).items() if side}

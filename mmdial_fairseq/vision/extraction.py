@@ -1,7 +1,7 @@
 """A whole extraction: every check first, then each file in turn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from mmdial_fairseq.console import console
@@ -30,14 +30,16 @@ class Run:
 def extract(targets: Sequence[Target], compute: Compute, run: Run) -> None:
     keep_freed_memory()
     extractor = cache(lambda settings: build_extractor(settings, compute))
-    jobs = [Job(*target, extractor(target.settings)) for target in targets]
+    jobs = [
+        Job(out, images, replace(settings, precision=compute.precision), extractor(settings))
+        for out, images, settings in targets
+    ]
     mine = {job.out: _own_part(job, run) for job in jobs if not job.is_done()}
     if not run.overwrite:
         for job in (*jobs, *mine.values()):
             job.refuse_to_overwrite()
     if todo := [part for part in mine.values() if not part.is_done()]:
-        dtype = str(compute.dtype).removeprefix("torch.")
-        console.print(f"{check_room(todo)}. Running on {compute.device} in {dtype}.")
+        console.print(f"{check_room(todo)}. Running on {compute.device} in {compute.precision}.")
 
     unreadable: dict[str, str] = {}
     for job in jobs:

@@ -104,8 +104,14 @@ class Job:
         with self._lock(timeout=-1):
             if self.is_done():  # by a machine that finished at the same time
                 return True
-            if not all(shard.header.describes(shard.out) for shard in shards):
+            if not all(shard.out.exists() for shard in shards):
                 return False
+            for shard in shards:
+                if not shard.header.describes(shard.out):
+                    raise InputError(
+                        f"{shard.out} was made with other settings. Run that shard again with "
+                        "--overwrite and this one's flags, including --precision."
+                    )
             check_room([self])
             with PartialFile(self.out, self.header) as file:
                 first = 0

@@ -16,14 +16,17 @@ from mmdial_fairseq.vision.resnet_blocks import fuse_blocks
 @dataclass(frozen=True)
 class Compute:
     device: torch.device
-    dtype: torch.dtype
+    precision: str
 
     @classmethod
     def choose(cls, precision: str = "auto", *, cpu: bool = False) -> "Compute":
         """A GPU if there is one, and for `auto`, bfloat16 where the hardware has it."""
         device = torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")
-        halved = resolve_precision(precision, device) != "fp32"
-        return cls(device, torch.bfloat16 if halved else torch.float32)
+        return cls(device, resolve_precision(precision, device))
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return torch.bfloat16 if self.precision == "bf16" else torch.float32
 
     def ready(self, network: nn.Module) -> Any:
         """The network, changed in place for inference only."""
@@ -60,3 +63,11 @@ def from_hub(auto_class: str, name: str, expected: str, **options: Any) -> Any:
     with loading(name, expected):
         loader = getattr(transformers, auto_class)
         return loader.from_pretrained(name, trust_remote_code=False, **options)
+
+
+def model_from_hub(auto_class: str, name: str, expected: str) -> nn.Module:
+    """Refuses a model with part of its weights missing, which transformers would make up."""
+    model, report = from_hub(auto_class, name, expected, output_loading_info=True)
+    if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
+        raise InputError(f"{name} has no weights for {missing[0]}. Expected {expected}.")
+    return model

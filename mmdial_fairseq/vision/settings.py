@@ -13,8 +13,13 @@ MIN_SCORE = 0.05
 FROM_LABELS = "labels"
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Shared:
+    precision: str = "auto"  # fp32 or bf16, once the device is known
+
+
 @dataclass(frozen=True)
-class ImageSettings:
+class ImageSettings(_Shared):
     """One vector an image."""
 
     name: str = BACKBONE
@@ -22,7 +27,7 @@ class ImageSettings:
 
 
 @dataclass(frozen=True)
-class GridSettings:
+class GridSettings(_Shared):
     """A backbone's last feature map, from which regions are pooled."""
 
     name: str = BACKBONE
@@ -30,7 +35,7 @@ class GridSettings:
 
 
 @dataclass(frozen=True)
-class RegionSettings:
+class RegionSettings(_Shared):
     """A detector's regions, and what is derived from them."""
 
     name: str = DETECTOR

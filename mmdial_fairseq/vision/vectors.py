@@ -15,7 +15,7 @@ from mmdial_fairseq.files import atomic_file
 from mmdial_fairseq.prepare.visdial.captions import with_dense_captions
 from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
 from mmdial_fairseq.prepare.visdial.vocabulary import build_vocabulary
-from mmdial_fairseq.vision.pretrained import Compute, from_hub
+from mmdial_fairseq.vision.pretrained import Compute, from_hub, model_from_hub
 
 BATCH_SIZE = 256
 MAX_PIECES = 32
@@ -39,7 +39,7 @@ class WordEncoder:
     def __init__(self, name: str, compute: Compute) -> None:
         expected = "a text encoder, such as google-bert/bert-base-uncased"
         self._tokenizer = from_hub("AutoTokenizer", name, expected, add_prefix_space=True)
-        model = from_hub("AutoModelForTextEncoding", name, expected)
+        model = model_from_hub("AutoModelForTextEncoding", name, expected)
         self._model, self._device = compute.ready(model), compute.device
 
     def vectors(self, words: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:

@@ -156,6 +156,16 @@ def test_code_that_a_model_ships_is_not_run(mmdial, tiny, photos, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_model_without_a_trained_detection_head_is_refused(
+    mmdial, tiny, models, photos, tmp_path
+):
+    transformers.AutoModel.from_pretrained(models / "detector").save_pretrained(tmp_path / "bare")
+    with pytest.raises(InputError, match="has no weights for bbox_predictor"):
+        mmdial(
+            "extract", photos, "--out", tmp_path / "a.h5", *tiny, "--detector", tmp_path / "bare"
+        )
+
+
 def test_shards_join_into_the_unsharded_file(mmdial, tiny, photos, tmp_path):
     mmdial("extract", photos, "--out", tmp_path / "whole.h5", *tiny, "--captions")
     for shard in (2, 0, 3, 1):  # more shards than images: one is empty
@@ -165,6 +175,14 @@ def test_shards_join_into_the_unsharded_file(mmdial, tiny, photos, tmp_path):
     assert_same(contents(tmp_path / "joined.h5"), contents(tmp_path / "whole.h5"))
     left = {path.name for path in tmp_path.glob("joined*")}
     assert left == {"joined.h5", "joined.captions.json"}
+
+
+def test_shards_with_different_settings_are_not_joined(mmdial, tiny, photos, tmp_path):
+    extract = ["extract", photos, "--out", tmp_path / "a.h5", *tiny, "--features --num-shards 2"]
+    mmdial(*extract, "--shard-id 0 --precision bf16")
+    with pytest.raises(InputError, match="shard0of2 was made with other settings"):
+        mmdial(*extract, "--shard-id 1")
+    assert not (tmp_path / "a.h5").exists()
 
 
 @pytest.mark.parametrize(
