@@ -12,6 +12,7 @@ from torch import Tensor
 from mmdial_fairseq.data.vocabulary import EOS, PAD, UNK
 from mmdial_fairseq.models.generators import Generator
 from mmdial_fairseq.modules.transformer.decoder import SearchState
+from mmdial_fairseq.modules.transformer.softmax import log_normalizer
 
 
 class Hypothesis(TypedDict):
@@ -47,6 +48,8 @@ class BeamSearch:
     def generate(self, models: Any, sample: Any, **options: Any) -> list[list[Any]]:
         if self.plain and all(value is None for value in options.values()):
             return self.search(sample["net_input"])
+        if isinstance(self.stock.search, search.DiverseBeamSearch):
+            sample = {**sample, "id": None}  # fairseq-fixed's takes the ids for rows of the batch
         return self.stock.generate(models, sample, **options)
 
     @torch.no_grad()
@@ -61,9 +64,11 @@ class BeamSearch:
         totals = torch.zeros(tokens.shape, device=tokens.device)  # running log-probabilities
 
         for step in range(limit + 1):
-            log_probs = self._next(tokens[..., -1], states, step, limit)
+            logits, normalizers = self._next(tokens[..., -1], states, step, limit)
             # Each beam offers one ending at most, so twice the beams leave enough to go on with.
-            best, parents, words = top_continuations(log_probs, totals[..., -1], 2 * self.beams)
+            best, parents, words = top_continuations(
+                logits, totals[..., -1] - normalizers, 2 * self.beams
+            )
             tokens, totals = _extend(tokens, parents, words), _extend(totals, parents, best)
             ended = (words == EOS) & (best != -math.inf)
             for row, column in ended[:, : self.beams].nonzero().tolist():
@@ -86,24 +91,24 @@ class BeamSearch:
                 state.follow(parents.gather(1, going))
         return [sorted(each, key=lambda h: -h["score"].item()) for each in found]
 
-    def _next(self, last: Tensor, states: list[SearchState], step: int, limit: int) -> Tensor:
-        """The log-probabilities (B, R, V) of the tokens that may follow."""
-        each = []
-        for model, state in zip(self.models, states, strict=True):
-            logits = model.decoder.step(last, state)
-            if self.stock.temperature != 1:
-                logits = logits.float() / self.stock.temperature
-            each.append(logits.log_softmax(-1, dtype=torch.float32))
-        log_probs = (
-            each[0] if len(each) == 1 else torch.stack(each).logsumexp(0) - math.log(len(each))
-        )
-        log_probs[:, PAD] = -math.inf
-        log_probs[:, UNK] -= self.stock.unk_penalty
+    def _next(
+        self, last: Tensor, states: list[SearchState], step: int, limit: int
+    ) -> tuple[Tensor, Tensor]:
+        """Logits (B, R, V) of the tokens that may follow, and their log-normalizers (B, R)."""
+        each = [m.decoder.step(last, state) for m, state in zip(self.models, states, strict=True)]
+        if self.stock.temperature != 1:
+            each = [logits.float() / self.stock.temperature for logits in each]
+        logits = each[0]
+        if len(each) > 1:  # the sum of the models' probabilities, which normalizing makes a mean
+            logits = torch.stack([x.log_softmax(1, dtype=torch.float32) for x in each]).logsumexp(0)
+        normalizers = log_normalizer(logits)
+        logits[:, PAD] = -math.inf
+        logits[:, UNK] -= self.stock.unk_penalty
         if step == limit:
-            log_probs[:, :EOS] = log_probs[:, EOS + 1 :] = -math.inf
+            logits[:, :EOS] = logits[:, EOS + 1 :] = -math.inf
         elif step < self.stock.min_len:
-            log_probs[:, EOS] = -math.inf
-        return log_probs.unflatten(0, last.shape)
+            logits[:, EOS] = -math.inf
+        return logits.unflatten(0, last.shape), normalizers.view(last.shape)
 
     def _finish(self, tokens: Tensor, totals: Tensor) -> Hypothesis:
         length = (len(tokens) - 1) ** self.stock.len_penalty if self.stock.normalize_scores else 1
@@ -116,19 +121,20 @@ class BeamSearch:
         }
 
 
-def top_continuations(log_probs: Tensor, totals: Tensor, k: int) -> tuple[Tensor, Tensor, Tensor]:
+def top_continuations(logits: Tensor, bases: Tensor, k: int) -> tuple[Tensor, Tensor, Tensor]:
     """The total, the beam and the token (B, k) of each sentence's k best continuations.
 
-    They lie in the k blocks of tokens with the best maxima, so only those blocks are sorted.
+    A total is a logit plus its beam's base. The best lie in the k blocks of tokens with the best maxima, so
+    only those blocks are sorted.
     """
-    count, _, size = log_probs.shape
+    count, _, size = logits.shape
     block = max(b for b in range(1, 65) if size % b == 0 and size // b >= k)
     stride = size // block  # block j holds the tokens j, j + stride, ...
-    maxima = log_probs.unflatten(2, (block, stride)).amax(2) + totals[..., None]
+    maxima = logits.unflatten(2, (block, stride)).amax(2) + bases[..., None]
     chosen = maxima.flatten(1).topk(k).indices
     offsets = stride * torch.arange(block, device=chosen.device)
     places = ((chosen // stride * size + chosen % stride)[..., None] + offsets).view(count, -1)
-    candidates = log_probs.flatten(1).gather(1, places) + totals.gather(1, places // size)
+    candidates = logits.flatten(1).gather(1, places) + bases.gather(1, places // size)
     best, which = candidates.topk(k)
     places = places.gather(1, which)
     return best, places // size, places % size

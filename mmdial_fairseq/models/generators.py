@@ -6,9 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from fairseq.models import register_model
 from torch import Tensor
+from torch.nn import functional as F
 
 from mmdial_fairseq.data.card import Card
-from mmdial_fairseq.data.vocabulary import PAD
+from mmdial_fairseq.data.vocabulary import EOS, PAD
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel
 from mmdial_fairseq.models.transformer_config import (
@@ -21,14 +22,15 @@ from mmdial_fairseq.modules.transformer.embeddings import Embedding
 from mmdial_fairseq.modules.transformer.encoder import Encoded
 from mmdial_fairseq.modules.transformer.fusion import CoarseFusion, FineFusion, Fusion
 from mmdial_fairseq.modules.transformer.packing import Packing
+from mmdial_fairseq.modules.transformer.softmax import pick_log_probs
 
 logger = logging.getLogger(__name__)
 
-_SCORED_AT_ONCE = 2**23  # logits held at a time when scoring
+_LOGITS_AT_ONCE = 2**26
 
 
 class Output(NamedTuple):
-    logits: Tensor  # (B, T, V), or (N, V) when packed
+    logits: Tensor  # (B, T, V), or in the cheaper forms (N, V) and (N, 1)
     extra: None = None  # where fairseq looks for attention weights
 
 
@@ -57,32 +59,47 @@ class Generator(DialogModel):
     def build_model(cls, cfg: EncoderDecoderConfig, task: Any) -> "Generator":
         return cls(cfg, task.card)
 
-    def forward(self, prev_output_tokens: Tensor, packed: bool = False, **source: Any) -> Output:
-        """With `packed`, only real tokens get logits, and `get_targets` matches them."""
+    def forward(
+        self,
+        prev_output_tokens: Tensor,
+        packed: bool = False,
+        target: Tensor | None = None,
+        **source: Any,
+    ) -> Output:
+        """Padded logits, as fairseq expects. Its stock criterions also take two cheaper forms.
+
+        With `packed`, only real tokens get logits. With `target`, each real token gets a single
+        column, its log-probability. `get_normalized_probs` and `get_targets` follow suit.
+        """
         packing = Packing((prev_output_tokens != PAD).sum(1))
         states = self.decoder.read(prev_output_tokens, packing, self.encoder(**source))
+        if target is not None:
+            return Output(self._pick(states, target, packing)[:, None])
         return Output(self.decoder.output(states if packed else packing.pad(states)))
 
     def get_normalized_probs(self, net_output: Any, log_probs: bool, sample: Any = None) -> Tensor:
-        normalize = torch.log_softmax if log_probs else torch.softmax
-        return normalize(net_output[0], -1, dtype=torch.float32)
+        logits = net_output[0]
+        normalized = logits if logits.size(-1) == 1 else logits.log_softmax(-1, dtype=torch.float32)
+        return normalized if log_probs else normalized.exp()
 
     def get_targets(self, sample: dict[str, Any], net_output: Output) -> Tensor:
-        target = sample["target"]
-        return target[target != PAD] if net_output.logits.dim() == 2 else target
+        target, logits = sample["target"], net_output.logits
+        if logits.size(-1) == 1:
+            return target.new_zeros(len(logits))
+        return target[target != PAD] if logits.dim() == 2 else target
 
     def log_probs(self, encoded: Encoded, target: Tensor) -> Tensor:
         """The natural log-probability of each token of `target` (B, T); 0 at padding."""
         packing = Packing((target != PAD).sum(1))
-        ends = target.gather(1, (packing.lengths[:, None] - 1).clamp(min=0))
-        states = self.decoder.read(torch.cat([ends, target], 1), packing, encoded)
-        tokens = target[packing.row, packing.column, None]
-        rows = max(1, _SCORED_AT_ONCE // self.decoder.output.out_features)
-        scores = [
-            self.get_normalized_probs([self.decoder.output(part)], True).gather(1, wanted)
-            for part, wanted in zip(states.split(rows), tokens.split(rows), strict=True)
-        ]
-        return packing.pad(torch.cat(scores)[:, 0])
+        states = self.decoder.read(F.pad(target, (1, 0), value=EOS), packing, encoded)
+        return packing.pad(self._pick(states, target, packing))
+
+    def _pick(self, states: Tensor, target: Tensor, packing: Packing) -> Tensor:
+        rows = max(1, _LOGITS_AT_ONCE // self.decoder.output.out_features)
+        parts = zip(
+            states.split(rows), target[packing.row, packing.column].split(rows), strict=True
+        )
+        return torch.cat([pick_log_probs(self.decoder.output(x), tokens) for x, tokens in parts])
 
     def max_positions(self) -> tuple[int, int]:
         return self.limits

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmdial_fairseq.modules.precision import has_onednn
+from mmdial_fairseq.modules.precision import has_onednn, resolve_precision
 
 _SMALL = 2**22  # multiply-adds below which setting up a oneDNN kernel costs more than it saves
 _TYPICAL_ROWS = 128
@@ -88,15 +88,16 @@ def _packed_int8(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tens
     scales = weight.abs().amax(1).clamp(min=1e-12) / levels
     packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round().char(), None)
     zeros = torch.zeros(len(weight), dtype=torch.long)
+    dtype = torch.bfloat16 if resolve_precision("auto", weight.device) == "bf16" else torch.float32
 
     def product(x: Tensor) -> Tensor:
         low, high = (float(bound) for bound in torch.aminmax(x))
         low, high = min(low, 0), max(high, 1e-12)
         scale = (high - low) / 254
         zero = round(-low / scale)
-        codes = x.float().mul(1 / scale).add_(zero + 0.5).byte()
+        codes = x.to(torch.float32, copy=True).mul_(1 / scale).add_(zero + 0.5).byte()
         return torch.ops.onednn.qlinear_pointwise(
-            codes, scale, zero, packed, scales, zeros, bias, 1.0, 0, torch.float32, "none", [], ""
+            codes, scale, zero, packed, scales, zeros, bias, 1.0, 0, dtype, "none", [], ""
         )
 
     return product

@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import mmap
+import os
 import platform
 from contextlib import AbstractContextManager, nullcontext
 
@@ -44,9 +46,17 @@ def device_of(module: nn.Module) -> torch.device:
 
 @functools.cache
 def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. By default each big tensor costs fresh page faults."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
+    """Have glibc reuse large blocks, on huge pages. By default each big tensor faults afresh."""
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    trim_threshold, mmap_max = -1, -4
+    libc.mallopt(mmap_max, 0)
+    libc.mallopt(trim_threshold, -1)
+    # Address space only: it takes memory as tensors come to use it.
+    size = min(2**32, os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 4)
+    if block := libc.malloc(ctypes.c_size_t(size)):
+        start = ctypes.c_void_p(block - block % mmap.PAGESIZE)
+        libc.madvise(start, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(block))

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from fairseq import utils
+from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.data import Dictionary
 from fairseq.tasks import register_task
 from omegaconf import DictConfig
@@ -60,7 +61,6 @@ class OpenViDialTask(DialogTask):
             if getattr(cfg, name) is not None and getattr(cfg, name) < least:
                 raise InputError(f"--{name.replace('_', '-')} must be {least} or more.")
         self._nbest: NBestWriter | None = None
-        self._packed = False
 
     # Data
 
@@ -177,22 +177,11 @@ class OpenViDialTask(DialogTask):
         if metric in BLEU_ORDERS and not self.cfg.eval_bleu:
             raise InputError(f"--best-checkpoint-metric {metric} needs --eval-bleu.")
 
-    def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
-        criterion = super().build_criterion(cfg, *args, **kwargs)
-        stock = type(criterion).__module__.startswith("fairseq.")
-        self._packed = stock and not getattr(criterion, "ignore_prefix_size", 0)
-        return criterion
-
-    def _for_criterion(self, sample: Any) -> Any:
-        """Ask for packed logits where the criterion is known to take them."""
-        extra = {"packed": True} if self._packed else {}
-        return {**sample, "net_input": {**sample["net_input"], **extra}}
-
-    def train_step(self, sample: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().train_step(self._for_criterion(sample), *args, **kwargs)
+    def train_step(self, sample: Any, model: Any, criterion: Any, *args: Any, **kw: Any) -> Any:
+        return super().train_step(_for_criterion(sample, criterion), model, criterion, *args, **kw)
 
     def valid_step(self, sample: Any, model: Any, criterion: Any) -> Any:
-        loss, size, log = super().valid_step(self._for_criterion(sample), model, criterion)
+        loss, size, log = super().valid_step(_for_criterion(sample, criterion), model, criterion)
         if self.cfg.eval_bleu:
             search = self._search(self.models, Namespace(**json.loads(self.cfg.eval_bleu_args)))
             lists = self.inference_step(search, self.models, sample)
@@ -263,3 +252,13 @@ class OpenViDialTask(DialogTask):
         if self._nbest:
             self._nbest.write(sample, lists)
         return lists
+
+
+def _for_criterion(sample: Any, criterion: Any) -> Any:
+    """Ask the generator for the cheapest form of output that this criterion can take."""
+    form = {}
+    if type(criterion) is CRITERION_REGISTRY["cross_entropy"]:
+        form = {"target": sample["target"]}
+    elif type(criterion) is CRITERION_REGISTRY["label_smoothed_cross_entropy"]:
+        form = {"packed": not criterion.ignore_prefix_size}
+    return {**sample, "net_input": {**sample["net_input"], **form}}

@@ -72,6 +72,15 @@ def test_packed_logits_and_chunked_scores_equal_the_padded_ones(arch):
     )
 
 
+def test_the_single_column_form_has_the_same_gradients():
+    model, batch = tiny_model("no_visual"), random_replies().collater(range(17))
+    column = model(**batch["net_input"], target=batch["target"]).logits[:, 0]
+    factors = torch.rand(len(column))
+    losses = (x @ factors for x in (column, scores(model, batch)[batch["target"] != PAD]))
+    gradients = (torch.autograd.grad(loss, list(model.parameters())) for loss in losses)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("arch", GENERATORS)
 def test_incremental_decoding_equals_the_full_pass(arch):
     model, source = tiny_model(arch), random_replies().collater(range(17))["net_input"]
