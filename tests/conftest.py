@@ -55,8 +55,10 @@ def once(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def scenes(once):
-    """What `mmdial demo` leaves: raw/, data/, NV.out, MI-NV.jsonl and so on, and NAME/checkpoint_best.pt
-    for NV, CV, FV, backward, coarse and fine. Tests must not write there.
+    """What `mmdial demo` leaves. Tests must not write there.
+
+    It has raw/, data/, NV.out, MI-NV.jsonl and so on, and NAME/checkpoint_best.pt for NV, CV, FV,
+    backward, coarse and fine.
     """
 
     def build(directory):

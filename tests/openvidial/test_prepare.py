@@ -1,0 +1,248 @@
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmdial_fairseq.data.openvidial.directory import by_position, load_turns, open_directory
+from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.prepare.openvidial.corpus import prepare_openvidial
+from mmdial_fairseq.prepare.openvidial.raw import read_split
+from tests.commands import refused, run
+from tests.openvidial.helpers import write_raw
+
+LINES = ["Où est-il ?", "", "I don’t know.", "<b>[SEP]</b> & @@ </s>", "Last one"]
+EPISODES = [[4, 0, 1], [3], [2, 0]]
+ORDER = [4, 0, 1, 3, 2, 0]
+FEATURES = np.arange(1, 16).reshape(5, 3)
+OBJECTS = np.arange(1, 41).reshape(5, 2, 4)
+
+
+@pytest.fixture
+def raw(tmp_path):
+    raw = write_raw(tmp_path / "my räw", LINES, EPISODES)
+    np.save(raw / "train.features.npy", FEATURES.astype(np.float32))
+    np.save(raw / "train.objects.npy", OBJECTS.astype(np.float32))
+    return raw
+
+
+def contents(data, split="train", feature_set="default"):
+    manifest = open_directory(data)
+    turns, tokenizer = load_turns(manifest, split), Tokenizer.of(manifest.vocabulary)
+    stores = by_position(manifest, split, manifest.split(split).features[feature_set], turns)
+    return {
+        "text": [tokenizer.to_text(turns[position]) for position in range(len(turns))],
+        "episodes": turns.episode_sizes.tolist(),
+        **{name: store.read(np.arange(len(turns))).tolist() for name, store in stores.items()},
+    }
+
+
+CLEAN = {
+    "text": [LINES[id] for id in ORDER],
+    "episodes": [3, 1, 2],
+    "features": FEATURES[ORDER].tolist(),
+    "objects": OBJECTS[ORDER].tolist(),
+}
+
+
+def test_the_command_keeps_each_turn_with_its_image_and_sums_up(raw, tmp_path):
+    write_raw(raw, ["unseen ☃ words", "spare"], [[0]], "dev")
+    printed = run("mmdial prepare openvidial", raw, tmp_path / "dätä set").out
+    assert contents(tmp_path / "dätä set") == CLEAN
+    assert "train: 6 turns in 3 episodes" in printed
+    assert "valid: 1 turns" in printed and "1 lines that are in no episode" in printed
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(("newline", "end"), [("\r\n", "\r\n\r\n"), ("\n", "")])
+def test_text_as_people_save_it(raw, tmp_path, encoding, newline, end):
+    (raw / "train.origin.txt").write_bytes((newline.join(LINES) + end).encode(encoding))
+    rows = ['["4", "0", "1"]', "", "[3.0]", "[]", " [2,0] "]
+    (raw / "train.dialogue.jsonl").write_bytes((newline.join(rows) + end).encode(encoding))
+    prepare_openvidial(raw, tmp_path / "data")
+    assert contents(tmp_path / "data") == CLEAN
+
+
+@pytest.mark.parametrize("copy", [False, True])
+@pytest.mark.parametrize("form", ["float16", "float64", "fortran", "h5", "chunked h5", "mmap"])
+def test_features_as_people_save_them(raw, tmp_path, form, copy):
+    for kind, values in {"features": FEATURES, "objects": OBJECTS}.items():
+        path = raw / f"train.{kind}.npy"
+        path.unlink()
+        if form == "mmap":
+            values[ORDER].astype(np.float32).tofile(path.with_suffix(".mmap"))
+            np.ones((6, 2), bool).tofile(raw / "train.objects_mask.mmap")
+        elif "h5" in form:
+            with h5py.File(path.with_suffix(".h5"), "w") as file:
+                file.create_dataset(
+                    kind, data=values * 1.0, compression="gzip" if "chunked" in form else None
+                )
+        else:
+            np.save(
+                path, np.asfortranarray(values * 1.0) if form == "fortran" else values.astype(form)
+            )
+    prepare_openvidial(raw, tmp_path / "data", copy=copy)
+    if copy:
+        shutil.rmtree(raw)
+    assert contents(tmp_path / "data") == CLEAN
+
+
+def test_data_moves_alone_or_with_raw_and_names_features_that_are_gone(raw, tmp_path):
+    prepare_openvidial(raw, tmp_path / "data")
+    (tmp_path / "deep").mkdir()
+    moved = (tmp_path / "data").rename(tmp_path / "deep/data")
+    assert contents(moved) == CLEAN
+    raw = raw.rename(tmp_path / "deep" / raw.name)
+    assert contents(moved) == CLEAN
+    shutil.rmtree(raw)
+    with pytest.raises(InputError, match=r"train\.features\.npy: this feature file is missing"):
+        contents(moved)
+
+
+def cut(path, size):
+    path.write_bytes(path.read_bytes()[:size])
+
+
+def save(kind, values):
+    return lambda raw: np.save(raw / f"train.{kind}.npy", values)
+
+
+def episodes(text):
+    return lambda raw: (raw / "train.dialogue.jsonl").write_text(text)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (episodes("[0, 1]\n[2, 5]"), "dialogue.jsonl, line 2: id 5 is not a line"),
+        (episodes("[0, -1]"), "line 1: id -1"),
+        (episodes("[0]\n\n[1, 2"), "line 3, column 6: broken JSON"),
+        (episodes('{"ids": [0]}'), "expected a list"),
+        (episodes("[0, 1.5]"), "1.5 is not a turn id"),
+        (episodes("[0, true]"), "True is not a turn id"),
+        (episodes(""), "has no episode"),
+        (lambda raw: (raw / "train.dialogue.jsonl").unlink(), "dialogue.jsonl is missing"),
+        (lambda raw: write_raw(raw, ["x" * 4001], [[0]]), "line 1: a turn has at most 4,000"),
+        (lambda raw: write_raw(raw, ["a b " * 600, *LINES[1:]], EPISODES), "line 1: this turn has"),
+        (
+            lambda raw: cut(raw / "train.objects.npy", -8),
+            "objects.npy: this feature file is cut off",
+        ),
+        (lambda raw: cut(raw / "train.objects.npy", 0), "objects.npy: this feature file is empty"),
+        (save("features", FEATURES[:4]), "4 rows, but train.origin.txt has 5"),
+        (save("features", np.ones((6, 3))), "6 rows, but train.origin.txt has 5"),
+        (save("features", OBJECTS), "but features are .turns, width."),
+        (save("features", np.where(FEATURES == 8, np.nan, 1)), "row 2: it holds NaN"),
+        (save("features", np.where(FEATURES == 8, np.inf, 1).astype(np.float16)), "row 2"),
+        (save("objects", OBJECTS * 1e300), "row 0: it holds NaN, infinity or a value beyond"),
+        (save("objects", np.ones((5, 2048, 2))), "over 256 regions"),
+        (save("features", np.array([{}] * 5)), "not an array"),
+        (lambda raw: np.ones(18, np.float32).tofile(raw / "train.features.mmap"), "both hold"),
+        (
+            lambda raw: np.save(
+                write_raw(raw, LINES, EPISODES, "test") / "test.features.npy", np.ones((5, 9))
+            ),
+            "test.features.npy: its features are 9 wide",
+        ),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(raw, tmp_path, spoil, message):
+    spoil(raw)
+    with pytest.raises(InputError, match=message):
+        prepare_openvidial(raw, tmp_path / "data")
+    assert list(tmp_path.iterdir()) == [raw]
+
+
+def test_a_vocabulary_in_use_is_replaced_only_on_request(raw, tmp_path):
+    data = tmp_path / "data"
+    prepare_openvidial(raw, data)
+    (data / "checkpoint.pt").write_text("the user's")
+    vocabulary = (data / "dict.txt").read_bytes()
+
+    np.save(raw / "train.features.vit.npy", FEATURES * 2)  # a rerun picks up new features
+    prepare_openvidial(raw, data)
+    assert contents(data, feature_set="vit")["features"] == (2 * FEATURES[ORDER]).tolist()
+
+    write_raw(raw, [line.upper() for line in LINES], EPISODES)
+    assert "--overwrite" in refused("mmdial prepare openvidial", raw, data)
+    assert contents(data) == CLEAN
+    prepare_openvidial(raw, data, tokenizer_from=data)
+    assert (data / "dict.txt").read_bytes() == vocabulary
+    assert contents(data)["text"][0] == "LAST ONE"
+    prepare_openvidial(raw, data, overwrite=True)
+    assert (data / "dict.txt").read_bytes() != vocabulary
+    assert (data / "checkpoint.pt").read_text() == "the user's"
+
+
+TURN = st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff▁"), max_size=30)
+
+
+@given(lines=st.lists(TURN, min_size=1, max_size=6), data=st.data())
+def test_any_text_keeps_its_id_and_comes_back_from_its_tokens(small, tmp_path, lines, data):
+    ids = st.integers(0, len(lines) - 1)
+    listed = data.draw(st.lists(st.lists(ids, min_size=1), min_size=1, max_size=3))
+    split = read_split(write_raw(tmp_path, lines, listed), "train")
+    assert (split.lines, split.ids.tolist()) == (lines, [id for each in listed for id in each])
+    tokenizer = Tokenizer.of(open_directory(small / "data").vocabulary)
+    assert [tokenizer.to_text(ids) for ids in tokenizer.to_ids(lines)] == [
+        " ".join(x.split()) for x in lines
+    ]
+
+
+@given(row=st.recursive(st.none() | st.floats() | st.integers() | st.text(max_size=3), st.lists))
+def test_any_json_row_is_an_episode_or_a_named_error(tmp_path, row):
+    try:
+        split = read_split(write_raw(tmp_path, LINES, [[0], row]), "train")
+    except InputError as error:
+        assert "line 2" in str(error)
+    else:
+        assert split.ids.tolist() == [0, *map(float, row)]
+
+
+def test_check_reports_what_is_there_and_finds_a_fault_outside_its_sample(tmp_path):
+    raw = write_raw(
+        tmp_path / "raw", ["a b", "c", ""] * 1000, np.arange(3000).reshape(-1, 3).tolist()
+    )
+    write_raw(raw, ["a b", "c", "", "d", "e"], [[0, 1, 2], [3, 4]], "test")
+    features = np.arange(3000.0)[:, None] // 2
+    np.save(raw / "train.features.npy", features)
+    prepare_openvidial(raw, tmp_path / "data")
+    printed = run("mmdial check --all", tmp_path / "data").out
+    assert "train: 3,000 turns in 1,000 episodes" in printed
+    assert "of all 3,000 rows, 2 are empty and 1,499 repeat another" in printed
+    assert "episodes in both train and test: 1" in printed
+
+    features[15] = np.nan
+    np.save(raw / "train.features.npy", features)
+    assert "a sample of 1,000" in run("mmdial check", tmp_path / "data").out
+    assert "row 15" in refused("mmdial check --all", tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    "name", ["train.bin", "train.idx", "train.ids.npy", "dict.txt", "manifest.json"]
+)
+def test_a_directory_with_a_cut_off_file_is_refused(raw, tmp_path, name):
+    prepare_openvidial(raw, tmp_path / "data")
+    cut(tmp_path / "data" / name, -20)
+    with pytest.raises(InputError, match="again"):
+        contents(tmp_path / "data")
+
+
+def test_real_subtitles_come_back_as_written(real_data, tmp_path):
+    raw = real_data / "subtitles-cased"
+    manifest = prepare_openvidial(raw, tmp_path / "data")
+    lines = (raw / "test.origin.txt").read_bytes().decode().split("\n")
+    ids = [
+        id
+        for row in (raw / "test.dialogue.jsonl").read_text().splitlines()
+        for id in json.loads(row)
+    ]
+    turns, tokenizer = load_turns(manifest, "test"), Tokenizer.of(manifest.vocabulary)
+    assert [tokenizer.to_text(turns[p]) for p in range(len(turns))] == [
+        " ".join(lines[id].split()) for id in ids
+    ]
+    assert 2000 < len(manifest.vocabulary) < 30_000
