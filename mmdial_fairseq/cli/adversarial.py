@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -27,9 +27,16 @@ def main(
         Literal["text_judge", "coarse_judge", "fine_judge"] | None,
         typer.Option(help="What the judge sees.", show_default="coarse_judge, if DATA allows"),
     ] = None,
-    updates: Annotated[int, typer.Option(min=1, help="Training updates for each judge.")] = 1000,
+    updates: Annotated[
+        int, typer.Option(min=1, help="Most training updates for each judge.")
+    ] = 1000,
     train_flags: Annotated[
-        str, typer.Option(help="More flags for fairseq-train, as '--encoder-layers 3 --seed 2'.")
+        Any,
+        typer.Option(
+            parser=shlex.split,
+            metavar="FLAGS",
+            help="More flags for fairseq-train, as '--encoder-layers 3 --seed 2'.",
+        ),
     ] = "",
     feature_set: Annotated[str | None, typer.Option(help="Which named features to read.")] = None,
     cpu: model_options.CpuOption = False,
@@ -59,7 +66,7 @@ def main(
         contests[name] = first_valid.control(name), first_test.control(name)
 
     arch_name = arch or adversarial.default_judge(manifest, feature_set)
-    flags = ["--arch", arch_name, *shlex.split(train_flags)]
+    flags = ["--arch", arch_name, *train_flags]
     flags += ["--feature-set", feature_set] if feature_set else []
     scores = {}
     for name, pair in contests.items():

@@ -31,8 +31,9 @@ def main(
     from mmdial_fairseq.evaluation.grounding_visdial import visdial_grounding
     from mmdial_fairseq.reports.grounding import loss_report, mrr_report
 
-    flags = {"data": data, "feature_set": feature_set, "precision": precision}
-    models, task = load_checkpoint(path, user_dir=user_dir, cpu=cpu, **flags)
+    models, task = load_checkpoint(
+        path, user_dir=user_dir, cpu=cpu, data=data, feature_set=feature_set, precision=precision
+    )
     if task.name == "openvidial":
         table, record = loss_report(*openvidial_grounding(models, task, split, batch_size or 64))
     elif task.name == "visdial":

@@ -37,7 +37,7 @@ def join_ratings(study: Study, paths: Sequence[Path]) -> Results:
         sheets.append(sheet)
 
     points = np.stack(sheets)  # (raters, items, aspects, systems), 0 where not rated
-    complete = points.all(axis=-1)
+    complete = np.asarray(points.all(axis=-1))
     if not complete.any():
         raise InputError(f"{paths[0]}: no conversation has all its replies rated. Rate some more.")
     verdicts = (np.sign(points - UNSURE)[..., None] == (-1, 0, 1)) & complete[..., None, None]

@@ -30,7 +30,7 @@ class Tuning:
         return ",".join(f"{weight:g}" for weight in self.weights)
 
 
-class Reranker:
+class _Lists:
     """N-best lists as arrays, padded to the longest list."""
 
     def __init__(self, output: Output):
@@ -51,8 +51,8 @@ class Reranker:
 
 def tune(output: Output, metric: str, *, pretokenized: bool, min_dist2: float = 0) -> Tuning:
     """The weights that maximise `metric`, among those whose Dist-2 reaches `min_dist2`."""
-    reranker = Reranker(output)
-    scorers = int(reranker.given.sum())
+    lists = _Lists(output)
+    scorers = int(lists.given.sum())
     if scorers == 1:
         raise InputError(
             f"{output.path} has only forward scores, so there is nothing to weigh. "
@@ -67,7 +67,7 @@ def tune(output: Output, metric: str, *, pretokenized: bool, min_dist2: float = 
     @cache
     def merit(weights: Percentages) -> tuple[float, float]:
         """First come up to the floor, then raise the metric."""
-        rows = reranker.choose(weights)
+        rows = lists.choose(weights)
         dist2 = min(candidates.score("dist2", rows), min_dist2) if min_dist2 else 0
         return dist2, candidates.score(metric, rows)
 
@@ -82,10 +82,10 @@ def tune(output: Output, metric: str, *, pretokenized: bool, min_dist2: float = 
             f"{merit(best)[0]:.4f}. Lower --min-dist2, or generate more varied candidates."
         )
 
-    weights = np.zeros(len(reranker.given))
-    weights[reranker.given] = np.array(best) / 100
+    weights = np.zeros(len(lists.given))
+    weights[lists.given] = np.array(best) / 100
     forward_only, tuned = (
-        candidates.estimate(reranker.choose(point), output.episodes) for point in (grid[0], best)
+        candidates.estimate(lists.choose(point), output.episodes) for point in (grid[0], best)
     )
     return Tuning(weights.tolist(), forward_only, tuned)
 

@@ -29,5 +29,5 @@ def embed_image(path: Path, longest_side: int = 480) -> str:
     image, _ = decode(read_picture(path), at_least=longest_side)
     image.thumbnail((longest_side, longest_side))
     encoded = io.BytesIO()
-    image.save(encoded, "JPEG", quality=85)
+    image.save(encoded, "JPEG", quality=85, subsampling=0)
     return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
