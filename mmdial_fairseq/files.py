@@ -20,7 +20,7 @@ def read_text(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}.") from None
-    decoded = UnicodeDammit(content or "", user_encodings=["utf-8", "windows-1252"])
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path}: this is not a text file. Save it as UTF-8.")

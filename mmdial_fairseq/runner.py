@@ -66,5 +66,5 @@ def _main(
     try:
         script.load()()
     except Exception:
-        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+        sys.excepthook(*sys.exc_info())
         sys.exit(1)

@@ -33,8 +33,8 @@ def run_together(commands: Sequence[Command]) -> None:
                 errors = output.with_suffix(".err")
                 process = runner.start(shlex.split(command), output, errors, threads=1)
                 running[process.sentinel] = process, command, errors
-            for sentinel in wait(list(running)):
-                process, command, errors = running.pop(sentinel)  # type: ignore[call-overload]
+            for sentinel in running.keys() & wait(list(running)):
+                process, command, errors = running.pop(sentinel)
                 process.join()
                 if process.exitcode:
                     raise OSError(f"{command.split()[0]} failed:\n{errors.read_text()[-3000:]}")

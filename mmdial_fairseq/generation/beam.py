@@ -124,8 +124,8 @@ class BeamSearch:
 def top_continuations(logits: Tensor, bases: Tensor, k: int) -> tuple[Tensor, Tensor, Tensor]:
     """The total, the beam and the token (B, k) of each sentence's k best continuations.
 
-    A total is a logit plus its beam's base. The best lie in the k blocks of tokens with the best maxima, so
-    only those blocks are sorted.
+    A total is a logit plus its beam's base. The best lie in the k blocks of tokens with the best
+    maxima, so only those blocks are sorted.
     """
     count, _, size = logits.shape
     block = max(b for b in range(1, 65) if size % b == 0 and size // b >= k)

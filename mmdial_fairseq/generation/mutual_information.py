@@ -49,6 +49,17 @@ def parse_weights(text: str | None, *, backward: bool, discriminators: int) -> l
     return [weight / sum(weights) for weight in weights]
 
 
+def list_size(mi_nbest: int | None, search_flags: Any) -> int:
+    """How many hypotheses to rerank: no more than are found, and no fewer than are shown."""
+    beam, shown = getattr(search_flags, "beam", 5), getattr(search_flags, "nbest", 1)
+    size = mi_nbest or beam
+    if size > beam:
+        raise InputError(f"--mi-nbest {size} needs a --beam of at least that.")
+    if size < min(shown, beam) and not getattr(search_flags, "sampling", False):
+        raise InputError(f"--nbest {shown} needs an --mi-nbest of at least that.")
+    return size
+
+
 class Reranker:
     """A search whose hypotheses come back in MI order, each with its `terms`."""
 

@@ -28,9 +28,9 @@ from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.data.openvidial.typed import TypedContexts, encode_context
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.generation.beam import BeamSearch, Search
-from mmdial_fairseq.generation.mutual_information import Reranker, parse_weights
+from mmdial_fairseq.generation.mutual_information import Reranker, list_size, parse_weights
 from mmdial_fairseq.generation.nbest import NBestWriter
-from mmdial_fairseq.generation.scorers import load_scorer
+from mmdial_fairseq.generation.scorers import load_scorer, require_generators
 from mmdial_fairseq.generation.stock import StockModel
 from mmdial_fairseq.models.base import DialogModel
 from mmdial_fairseq.models.discriminators import Discriminator
@@ -208,14 +208,7 @@ class OpenViDialTask(DialogTask):
         ]
 
     def build_generator(self, models: Sequence[Any], args: Any, **options: Any) -> Search:
-        for model in models:
-            if not isinstance(model, Generator):
-                raise InputError(
-                    f"A {model.arch} cannot generate. Give --path a generator, and give this "
-                    "checkpoint to --discriminator."
-                )
-        if len({isinstance(model, BackwardText) for model in models}) > 1:
-            raise InputError("Give the backward_text checkpoint to --backward-model, not --path.")
+        require_generators(models)
         scorers = [model for model in (self.backward_model, *self.discriminators) if model]
         for model in (*models, *scorers):
             self.freeze(model.to(next(models[0].parameters())))
@@ -224,20 +217,12 @@ class OpenViDialTask(DialogTask):
             return search
         if isinstance(models[0], BackwardText):
             raise InputError("MI reranks replies: give --path a forward model, not backward_text.")
-        beam, shown = getattr(args, "beam", 5), getattr(args, "nbest", 1)
-        if (cfg.mi_nbest or beam) > beam:
-            raise InputError(f"--mi-nbest {cfg.mi_nbest} needs a --beam of at least that.")
-        if (cfg.mi_nbest or beam) < min(shown, beam) and not getattr(args, "sampling", False):
-            raise InputError(f"--nbest {shown} needs an --mi-nbest of at least that.")
+        backward, discriminators = self.backward_model, self.discriminators
         weights = parse_weights(
-            cfg.mi_weights,
-            backward=bool(self.backward_model),
-            discriminators=len(self.discriminators),
+            cfg.mi_weights, backward=bool(backward), discriminators=len(discriminators)
         )
         logger.info(f"MI weights: {','.join(f'{weight:.3g}' for weight in weights)}")
-        return Reranker(
-            search, self.backward_model, self.discriminators, weights, cfg.mi_nbest or beam
-        )
+        return Reranker(search, backward, discriminators, weights, list_size(cfg.mi_nbest, args))
 
     def _search(self, models: Sequence[Any], args: Any, **options: Any) -> Search:
         if getattr(args, "print_alignment", None):

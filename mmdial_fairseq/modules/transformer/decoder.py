@@ -1,9 +1,10 @@
 """The decoder: over whole replies for training and scoring, and a token at a time for search."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -74,7 +75,8 @@ class Decoder(nn.Module):
         self.words = words
         self.positions = Positions(size)
         self.dropout = Dropout(size.dropout)
-        self.layers = nn.ModuleList(DecoderLayer(size, encoder_width) for _ in range(size.layers))
+        layers = nn.ModuleList(DecoderLayer(size, encoder_width) for _ in range(size.layers))
+        self.layers = cast(Sequence[DecoderLayer], layers)
         self.norm = final_norm(size)
         self.output = Linear(size.width, words.num_embeddings, bias=False)
         if tied:
