@@ -31,6 +31,14 @@ class Finished:
     output: str
     seconds: float
     peak_gb: float  # resident, of the command's largest process
+    arrivals: list[tuple[float, str]]  # each line, and the seconds from the start at which it came
+
+    def at(self, text: str) -> float:
+        """When the first line with this text was printed."""
+        return next(seconds for seconds, line in self.arrivals if text in line)
+
+    def between(self, first: str, last: str) -> float:
+        return self.at(last) - self.at(first)
 
     def records(self, key: str) -> list[dict]:
         """The lines of a `--log-format json` log that have this key."""
@@ -57,17 +65,18 @@ def command(line: str) -> Finished:
     """Run a command line in a new process, with this environment's commands on the PATH."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "PYTHONPATH": str(ROOT)}
-    with tempfile.TemporaryFile("w+") as log, tempfile.NamedTemporaryFile("r") as peak:
+    with tempfile.NamedTemporaryFile("r") as peak:
         # A child inherits its parent's peak memory, so a small process starts and measures it.
         argv = [sys.executable, "-S", "-c", _MEASURE, peak.name, *shlex.split(line)]
         start = time.perf_counter()
-        code = subprocess.run(argv, stdout=log, stderr=log, env=environment).returncode
-        seconds = time.perf_counter() - start
-        log.seek(0)
-        output = log.read()
-        if code:
+        with subprocess.Popen(
+            argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, text=True
+        ) as process:
+            arrivals = [(time.perf_counter() - start, text) for text in process.stdout]
+        seconds, output = time.perf_counter() - start, "".join(text for _, text in arrivals)
+        if process.returncode:
             raise RuntimeError(f"{line}\n{output[-3000:]}")
-        return Finished(output, seconds, int(peak.read()) * 1024 / 1e9)
+        return Finished(output, seconds, int(peak.read()) * 1024 / 1e9, arrivals)
 
 
 _MEASURE = """

@@ -43,7 +43,8 @@ subtitles)
     ;;
 stock)
     python -m benchmarks.translation "$work/subtitles" "$work/translation"
-    train stock translation $decoder $long --task translation --arch transformer
+    train stock translation $decoder $long --task translation --arch transformer \
+        --required-batch-size-multiple 1 # or the last batch of valid is dropped
     ;;
 meld)
     mmdial prepare openvidial "$corpora/meld" "$work/meld" --vocab-size 2048
