@@ -32,7 +32,7 @@ def words(*parts):
     """Strings are split as a shell would; paths and numbers stay whole."""
     argv = [w for p in parts for w in (shlex.split(p) if isinstance(p, str) else [str(p)])]
     if argv[0].startswith("fairseq-") and "hydra" not in argv[0] and "--user-dir" not in argv:
-        argv += ["--user-dir", str(ROOT / "mmdial_fairseq")]
+        argv += ["--user-dir", "mmdial_fairseq"]
     return argv
 
 

@@ -1,4 +1,4 @@
-"""A directory made as the OpenViDial authors make theirs: Moses, subword-nmt, fairseq-preprocess."""
+"""A directory made as the authors make theirs: Moses, subword-nmt, fairseq-preprocess."""
 
 import io
 import shutil

@@ -176,7 +176,10 @@ def test_validate_on_other_data_agrees_with_scoring_the_references(data, best, g
 
 
 def test_interactive_replies_to_typed_turns_and_points_to_chat_for_images(scenes, best):
-    typed = "Hi, I am Gus. Where are we? [SEP] We are on the moon. What colour is the nut? [SEP] The nut is red. Who am I?\n"
+    typed = (
+        "Hi, I am Gus. Where are we? [SEP] We are on the moon. What colour is the nut? [SEP] "
+        "The nut is red. Who am I?\n"
+    )
     command = ("fairseq-interactive", scenes / "data", GENERATE, "--path")
     assert field(run(*command, best("NV"), stdin=typed).out, "D") == {0: "You are Gus."}
     assert "mmdial chat" in refused(*command, best("CV"), stdin=typed)

@@ -102,10 +102,11 @@ def test_label_smoothing_gives_one_loss_packed_or_not_and_can_ignore_a_prefix(tr
 def test_eval_bleu_is_what_mmdial_score_says_and_precision_is_not_inherited(
     small, train, last, tmp_path
 ):
-    flags = """--eval-bleu --eval-bleu-args '{"beam": 2, "max_len_b": 20}' --best-checkpoint-metric bleu"""
+    flags = """--eval-bleu --eval-bleu-args '{"beam": 2, "max_len_b": 20}' --max-update 60"""
+    flags += " --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
     log = train(
         "no_visual",
-        f"{flags} --maximize-best-checkpoint-metric --max-update 60 --validate-interval 99 --save-interval 99",
+        f"{flags} --validate-interval 99 --save-interval 99",
     )
     printed = run(
         "fairseq-generate", small / "data", GENERATE, "--path", last(), "--gen-subset dev --beam 2"

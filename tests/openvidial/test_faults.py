@@ -1,0 +1,119 @@
+"""Kills and full disks: nothing that looks whole and isn't, and a rerun finishes."""
+
+import random
+import resource
+import shutil
+import time
+
+import numpy as np
+import pytest
+import torch
+
+from mmdial_fairseq import runner
+from mmdial_fairseq.demo.openvidial_scenes import write_corpus
+from mmdial_fairseq.files import read_jsonl
+from tests.commands import run, words
+from tests.openvidial.helpers import GENERATE, TRAIN, arch_flags, weights
+
+
+def start(command, tmp_path):
+    return runner.start(words(*command), tmp_path / "log", tmp_path / "log")
+
+
+def kill_after(process, ready, delay):
+    while process.is_alive() and not ready():
+        time.sleep(0.001)
+    time.sleep(delay)
+    process.kill()
+    process.join()
+
+
+def on_a_full_disk(command, tmp_path, size):
+    """Run with no file able to grow beyond `size`. Returns what was printed."""
+    process = start(command, tmp_path)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size, size))
+    process.join()
+    assert process.exitcode == 1
+    return (tmp_path / "log").read_text()
+
+
+def files_of(directory):
+    return {path.name: path.read_bytes() for path in directory.glob("[!.]*")}
+
+
+def test_prepare_survives_kills_and_a_full_disk(tmp_path):
+    raw, data, chance = tmp_path / "raw", tmp_path / "data", random.Random(0)
+    write_corpus(raw, {"train": 2000}, images=False)
+    command = ("mmdial prepare openvidial", raw, data, "--copy-features")
+    run(*command)
+    whole = files_of(data)
+    for existing in (True, False, True, False):
+        if not existing:
+            shutil.rmtree(data)
+        staging = (data if existing else tmp_path) / ".data.partial"
+        kill_after(start(command, tmp_path), staging.exists, chance.uniform(0, 0.05))
+        assert not (data / "manifest.json").exists() or files_of(data) == whole
+        run(*command)
+        assert files_of(data) == whole
+        assert not list(tmp_path.rglob("*.partial"))
+    for size in (20_000, 400_000):  # in the text, and in the features
+        printed = on_a_full_disk(command, tmp_path, size)
+        assert "File too large" in printed and "Traceback" not in printed
+        assert files_of(data) == whole
+
+
+def test_training_survives_kills_and_a_full_disk(small, tmp_path):
+    def command(name, updates=24):
+        flags = f"--max-update {updates} --save-interval-updates 1 --keep-interval-updates 2"
+        return (
+            "fairseq-train",
+            small / "data",
+            TRAIN,
+            arch_flags("fine_discriminator"),
+            flags,
+            "--save-dir",
+            tmp_path / name,
+        )
+
+    run(*command("whole"))
+    last, chance = tmp_path / "broken/checkpoint_last.pt", random.Random(0)
+    run(*command("broken", 2))
+    before = last.read_bytes()
+    on_a_full_disk(command("broken"), tmp_path, len(before) // 2)
+    assert last.read_bytes() == before
+    for _ in range(3):
+        saved = last.stat().st_mtime_ns
+        process = start(command("broken"), tmp_path)
+        kill_after(
+            process, lambda saved=saved: last.stat().st_mtime_ns != saved, chance.uniform(0, 0.1)
+        )
+        for path in last.parent.glob("checkpoint*.pt"):
+            assert weights(path)
+    run(*command("broken"))
+    torch.testing.assert_close(
+        weights(last), weights(tmp_path / "whole/checkpoint_last.pt"), atol=0, rtol=0
+    )
+
+
+def test_a_killed_generation_leaves_the_earlier_nbest_file(scenes, tmp_path):
+    out = tmp_path / "n.jsonl"
+    flags = (GENERATE, "--path", scenes / "NV/checkpoint_best.pt", "--nbest-out", out)
+    run("fairseq-generate", scenes / "data", *flags, "--gen-subset valid")
+    process = start(("fairseq-generate", scenes / "data", *flags, "--gen-subset train"), tmp_path)
+    partial = tmp_path / ".n.jsonl.partial"
+    kill_after(process, lambda: partial.exists() and partial.stat().st_size, 0)
+    assert len(list(read_jsonl(out))) == 180
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_bad_row_of_a_file_too_large_to_check_is_named_when_it_is_read(small, tmp_path, workers):
+    shutil.copytree(small / "raw", tmp_path / "raw")
+    run("mmdial prepare openvidial", tmp_path / "raw", tmp_path / "data")
+    np.load(tmp_path / "raw/train.features.npy", mmap_mode="r+")[7, 3] = np.inf
+    flags = f"--max-epoch 1 --num-workers {workers} --save-dir {tmp_path}/model"
+    process = start(
+        ("fairseq-train", tmp_path / "data", TRAIN, arch_flags("coarse_visual"), flags), tmp_path
+    )
+    process.join()
+    assert process.exitcode == 1
+    assert "train.features.npy, row 7: it holds NaN" in (tmp_path / "log").read_text()

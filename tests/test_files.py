@@ -1,0 +1,49 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.files import atomic_file, read_lines, staged_directory
+
+ANY = st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff"), min_size=1)
+WESTERN = st.text("abc ,.?", min_size=1).map(lambda text: f"café {text} don’t")
+
+
+@given(
+    case=st.tuples(st.lists(ANY, min_size=1), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+    | st.tuples(st.lists(WESTERN, min_size=1), st.just("cp1252")),
+    newline=st.sampled_from(["\n", "\r\n"]),
+    ended=st.booleans(),
+)
+def test_lines_read_the_same_however_they_were_saved(tmp_path, case, newline, ended):
+    lines, encoding = case
+    (tmp_path / "text").write_bytes((newline.join(lines) + newline * ended).encode(encoding))
+    assert read_lines(tmp_path / "text") == lines
+
+
+def test_a_binary_file_is_refused(tmp_path):
+    (tmp_path / "text").write_bytes(b"PK\x03\x04\0\0")
+    with pytest.raises(InputError, match="not a text file"):
+        read_lines(tmp_path / "text")
+
+
+def test_a_failed_write_leaves_the_earlier_file(tmp_path):
+    (tmp_path / "out").write_text("good")
+    with pytest.raises(KeyboardInterrupt), atomic_file(tmp_path / "out") as scratch:
+        scratch.write_text("ha")
+        raise KeyboardInterrupt
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["good"]
+
+
+def test_a_staged_directory_replaces_its_own_entries_and_clears_a_killed_runs(tmp_path):
+    data = tmp_path / "da[t]a"
+    (data / ".da[t]a.partial").mkdir(parents=True)
+    for name in ("ours", "theirs", ".da[t]a.partial/stale"):
+        (data / name).write_text("old")
+    with staged_directory(data) as staging:
+        (staging / "ours").write_text("new")
+        assert (data / "ours").read_text() == "old"
+    assert {path.name: path.read_text() for path in data.iterdir()} == {
+        "ours": "new",
+        "theirs": "old",
+    }

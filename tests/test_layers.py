@@ -1,0 +1,35 @@
+"""The fast layers against torch's own."""
+
+import pytest
+import torch
+from torch.nn import functional as F
+
+from mmdial_fairseq.modules.dropout import Dropout
+from mmdial_fairseq.modules.linear import linear
+
+
+@pytest.mark.parametrize("shape", [(300, 200), (10, 30, 200), (3, 200), (0, 200)])
+@pytest.mark.parametrize("with_bias", [True, False])
+def test_linear_has_the_values_and_gradients_of_torchs(shape, with_bias):
+    torch.manual_seed(0)
+    x, weight, bias = (torch.randn(s, requires_grad=True) for s in (shape, (150, 260), (150,)))
+    inputs = [x, weight, bias][: 2 + with_bias]
+    results = [f(x, weight[:, 60:], bias if with_bias else None) for f in (linear, F.linear)]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+    slope = torch.randn_like(results[0])
+    gradients = (torch.autograd.grad(result, inputs, slope) for result in results)
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_drops_its_share_keeps_the_mean_and_follows_the_seed(rate):
+    dropout, ones = Dropout(rate), torch.ones(501, 199, requires_grad=True)
+    torch.manual_seed(1)
+    first, second = dropout(ones), dropout(ones)
+    assert (first == 0).float().mean().item() == pytest.approx(rate, abs=0.005)
+    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
+    assert not first.equal(second)
+    assert torch.autograd.grad(first.sum(), ones)[0].equal(first)
+    torch.manual_seed(1)
+    assert dropout(ones).equal(first)
+    assert dropout.eval()(ones) is ones
