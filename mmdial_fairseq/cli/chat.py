@@ -66,6 +66,8 @@ def main(
     chat.show(image)
     typing = sys.stdin.isatty()
     if typing:
+        import readline  # noqa: F401  (gives `input` line editing and history)
+
         notices.print(HELP)
     while (line := _read("you> " if typing else "")) != "/quit":
         try:

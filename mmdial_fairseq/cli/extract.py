@@ -2,10 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from mmdial_fairseq.cli.model_options import CpuOption
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.vision import settings as defaults
 from mmdial_fairseq.vision.extra import require_extra
@@ -18,13 +19,6 @@ from mmdial_fairseq.vision.settings import (
     portable,
 )
 from mmdial_fairseq.vision.targets import corpus_targets, folder_targets
-
-
-def _option(panel: str) -> Any:
-    return lambda text, *names, **more: Option(*names, help=text, rich_help_panel=panel, **more)
-
-
-_what, _models, _running = map(_option, ("What to extract", "Models", "Running"))
 
 
 def main(
@@ -42,60 +36,81 @@ def main(
     name: Annotated[
         str | None, Option(help="Write a named feature set, chosen later with --feature-set.")
     ] = None,
-    features: Annotated[bool, _what("One vector an image.", "--features")] = False,
-    objects: Annotated[bool, _what("Regions: boxes, labels and vectors.", "--objects")] = False,
+    features: Annotated[bool, Option("--features", help="One vector an image.")] = False,
+    objects: Annotated[
+        bool, Option("--objects", help="Regions: boxes, labels and vectors.")
+    ] = False,
     relations: Annotated[
         Path | None,
-        _what("Also embed every pair of regions, with this relation_encoder checkpoint."),
+        Option(help="Also embed every pair of regions, with this relation_encoder checkpoint."),
     ] = None,
-    captions: Annotated[bool, _what("Also caption the best regions.", "--captions")] = False,
+    captions: Annotated[bool, Option("--captions", help="Also caption the best regions.")] = False,
     grids: Annotated[
-        bool, _what("Whole feature maps, to train a relation encoder on.", "--grids")
+        bool, Option("--grids", help="Whole feature maps, to train a relation encoder on.")
     ] = False,
     backbone: Annotated[
         str | None,
-        _models("The timm model that gives all vectors.", show_default=defaults.BACKBONE),
+        Option(help="The timm model that gives all vectors.", show_default=defaults.BACKBONE),
     ] = None,
     image_size: Annotated[
-        int | None, _models("Its input for --features.", min=32, max=4096, show_default="its own")
+        int | None,
+        Option(
+            help="Side of the backbone's input for --features.",
+            min=32,
+            max=4096,
+            show_default="its own",
+        ),
     ] = None,
     grid_size: Annotated[
         int | None,
-        _models("Its input for regions.", min=32, max=4096, show_default=str(defaults.GRID_SIZE)),
+        Option(
+            help="Side of the backbone's input for regions.",
+            min=32,
+            max=4096,
+            show_default=str(defaults.GRID_SIZE),
+        ),
     ] = None,
     detector: Annotated[
         str,
-        _models("A Hugging Face detector, or torchvision's fasterrcnn_NAME[:WEIGHTS_FILE]."),
+        Option(help="A Hugging Face detector, or torchvision's fasterrcnn_NAME[:WEIGHTS_FILE]."),
     ] = defaults.DETECTOR,
     detector_size: Annotated[
-        int | None, _models("Its input's shorter side.", min=32, max=4096, show_default="its own")
+        int | None,
+        Option(
+            help="Shorter side of the detector's input.", min=32, max=4096, show_default="its own"
+        ),
     ] = None,
     max_objects: Annotated[
-        int | None, _models("Regions kept.", min=1, max=100, show_default="20, or 36 with --out")
+        int | None,
+        Option(
+            help="Regions kept for each image.", min=1, max=100, show_default="20, or 36 with --out"
+        ),
     ] = None,
     min_score: Annotated[
-        float, _models("Less certain regions are dropped.", min=0, max=1)
+        float, Option(help="Less certain regions are dropped.", min=0, max=1)
     ] = defaults.MIN_SCORE,
     captioner: Annotated[
         str | None,
-        _models("A Hugging Face image-to-text model.", show_default="the detector's labels"),
+        Option(help="A Hugging Face image-to-text model.", show_default="the detector's labels"),
     ] = None,
-    max_captions: Annotated[int, _models("Captions kept.", min=1, max=100)] = 6,
+    max_captions: Annotated[int, Option(help="Captions kept for each image.", min=1, max=100)] = 6,
     precision: Annotated[
-        Literal["auto", "fp32", "bf16"], _running("auto is bfloat16 where the hardware has it.")
+        Literal["auto", "fp32", "bf16"], Option(help="auto is bfloat16 where the hardware has it.")
     ] = "auto",
-    cpu: Annotated[bool, _running("Use the CPU even if there is a GPU.", "--cpu")] = False,
+    cpu: CpuOption = False,
     batch_size: Annotated[
-        int | None, _running("Images at a time.", min=1, show_default="8, or 32 on a GPU")
+        int | None, Option(help="Images at a time.", min=1, show_default="8, or 32 on a GPU")
     ] = None,
-    workers: Annotated[int, _running("Threads that decode.", min=1)] = min(os.cpu_count() or 1, 16),
-    num_shards: Annotated[int, _running("Machines that share the work.", min=1)] = 1,
-    shard_id: Annotated[int, _running("This machine's number, from 0.", min=0)] = 0,
+    workers: Annotated[int, Option(help="Threads that decode.", min=1)] = min(
+        os.cpu_count() or 1, 16
+    ),
+    num_shards: Annotated[int, Option(help="Machines that share the work.", min=1)] = 1,
+    shard_id: Annotated[int, Option(help="This machine's number, from 0.", min=0)] = 0,
     skip_bad: Annotated[
-        bool, _running("Give missing and corrupt images rows of zeros.", "--skip-bad")
+        bool, Option("--skip-bad", help="Give missing and corrupt images rows of zeros.")
     ] = False,
     overwrite: Annotated[
-        bool, _running("Replace files made from other images or settings.", "--overwrite")
+        bool, Option("--overwrite", help="Replace files made from other images or settings.")
     ] = False,
 ) -> None:
     """Compute the features that `prepare` reads. Run it again to resume.

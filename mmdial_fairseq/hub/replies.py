@@ -8,6 +8,7 @@ from fairseq import utils
 from fairseq.dataclass.configs import GenerationConfig
 
 from mmdial_fairseq.data.features import FLOAT16_MAX, MAX_REGIONS, FeatureArray
+from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
 from mmdial_fairseq.data.openvidial.typed import TypedContexts
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.hub.eyes import Eyes
@@ -37,14 +38,18 @@ class Replier:
 
     def _reply(self, conversations: Sequence[Conversation]) -> list[Reply]:
         tokenizer = self.task.tokenizer
-        texts, everything, latest = [], [], []  # the images: by turn position
+        contexts, everything, latest = [], [], []  # the images: by turn position
         for turns, image in conversations:
             context = self._context(turns)
-            texts.append([turn.text for turn in context])
+            contexts.append(tokenizer.to_ids([turn.text for turn in context]))
+            if (longest := max(map(len, contexts[-1]), default=0)) > MAX_TURN_TOKENS:
+                raise InputError(
+                    f"A turn has {longest:,} tokens; the limit is {MAX_TURN_TOKENS:,}."
+                )
             everything += [*(turn.image for turn in context), image]
             latest += [*[None] * len(context), image]
         dataset = self.task.reply_dataset(
-            *TypedContexts.layout(list(map(tokenizer.to_ids, texts))),
+            *TypedContexts.layout(contexts),
             self._stores(everything, self.models),
             [self._stores(latest, [scorer]) for scorer in self.task.discriminators],
         )

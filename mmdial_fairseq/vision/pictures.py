@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from mmdial_fairseq.errors import InputError
 
@@ -30,7 +30,7 @@ def decode(picture: Picture, at_least: int | None = None) -> tuple[Image.Image, 
     try:
         image = Image.open(io.BytesIO(picture)) if isinstance(picture, bytes) else picture
         width, height = image.size
-        if image.getexif().get(Image.ExifTags.Base.Orientation) in _QUARTER_TURNS:
+        if image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
             width, height = height, width
         if at_least and isinstance(picture, bytes):
             image.draft("RGB", (at_least, at_least))

@@ -56,7 +56,7 @@ def trained(once, mmdial, models, scene_graphs):
             data,
             "--task visdial --arch dualvd --criterion dualvd_ranking --hidden-dim 8 --embed-dim 4 "
             "--optimizer adam --lr 0.01 --batch-size 3 --max-epoch 2 --valid-subset train "
-            "--num-workers 0 --save-dir",
+            "--precision fp32 --num-workers 0 --save-dir",
             folder / "dualvd",
         )
         generated = run(

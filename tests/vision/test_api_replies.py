@@ -113,6 +113,13 @@ def test_a_bad_image_is_explained(model, image, message):
         model.reply(["Hello"], image)
 
 
+def test_a_conversation_may_be_empty_and_a_turn_may_not_be_endless(tutorial, model):
+    opening = model.reply([], tutorial / "photo.jpg")
+    assert np.isfinite([hypothesis.score for hypothesis in opening.hypotheses]).all()
+    with pytest.raises(InputError, match="the limit is 1,000"):
+        model.reply(["red " * 2000])
+
+
 def test_a_model_trained_on_other_people_s_features_asks_for_them(tutorial):
     model = load(tutorial)
     model.models[0].card = replace(model.models[0].card, extractors={"objects": {}})

@@ -39,7 +39,7 @@ def follow(folder, tiny):
         "mmdial extract": [*tiny, "--detector-size 48"],
         "fairseq-train": [
             "--encoder-embed-dim 16 --encoder-ffn-embed-dim 16 --encoder-layers 1 --max-epoch 3 "
-            "--lr 0.01 --num-workers 0 --user-dir",
+            "--lr 0.01 --precision fp32 --num-workers 0 --user-dir",
             ROOT / "mmdial_fairseq",
         ],
         "fairseq-generate": ["--precision fp32 --max-len-b 12 --user-dir", ROOT / "mmdial_fairseq"],
