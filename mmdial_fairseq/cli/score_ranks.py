@@ -22,13 +22,7 @@ def main(
         ),
     ],
     dense: Annotated[Path | None, typer.Option(help="Its dense annotations, for NDCG.")] = None,
-    intervals: Annotated[
-        bool | None,
-        typer.Option(
-            help="Show intervals, and paired tests against the first system.",
-            show_default="with several systems",
-        ),
-    ] = None,
+    intervals: options.IntervalsOption = None,
     style: options.FormatOption = TableFormat.terminal,
     as_json: options.JsonOption = False,
 ) -> None:

@@ -20,7 +20,6 @@ MATERIALS = ["wood", "metal", "glass", "rubber"]
 PLACES = ["table", "shelf", "bench"]
 ANSWERS = [*SHAPES, *COLOURS, *MATERIALS]
 REGIONS = 4
-PARTNERS = [1, 0, 3, 2]  # regions come stack by stack, the upper first
 
 # For each kind of question: its wording, and its options.
 KINDS = {
@@ -44,6 +43,7 @@ class Scene:
     colours: list[str]
     materials: list[str]
     boxes: NDArray[np.float32]
+    partners: list[int]  # the other region of the same stack
 
 
 def write_split(directory: Path, split: str, size: int, seed: int) -> list[Scene]:
@@ -120,7 +120,7 @@ def _dialog(scene: Scene, random: np.random.Generator) -> dict[str, Any]:
         subject = subject if kind == "history" else int(random.integers(REGIONS))
         answer = {
             "objects": scene.colours[subject],
-            "relations": scene.shapes[PARTNERS[subject]],
+            "relations": scene.shapes[scene.partners[subject]],
             "captions": scene.materials[subject],
             "history": scene.shapes[subject],
         }[kind]
@@ -151,7 +151,7 @@ def _objects(scene: Scene) -> NDArray:
 def _relations(scene: Scene) -> NDArray:
     """As from a real encoder, a relation's vector tells of the predicate and of its subject."""
     vectors = np.zeros((REGIONS, REGIONS, RELATION_WIDTH))
-    for subject, partner in enumerate(PARTNERS):
+    for subject, partner in enumerate(scene.partners):
         vectors[
             subject, partner, [SHAPES.index(scene.shapes[subject]), len(SHAPES) + subject % 2]
         ] = 3

@@ -48,4 +48,5 @@ class BestAnswers:
         )
 
     def _spelled(self, sentence: int) -> Tensor:
-        return self.spelling.encode_line(self.dialogs.text(sentence))
+        text = self.dialogs.text(sentence)  # a control character would act on the terminal
+        return self.spelling.encode_line("".join(c if c.isprintable() else " " for c in text))

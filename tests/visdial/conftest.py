@@ -1,6 +1,5 @@
 import pytest
 
-from mmdial_fairseq.demo.visdial import run_demo
 from tests.commands import run
 from tests.visdial.uneven import TINY, make_dialogs, prepare
 
@@ -27,4 +26,7 @@ def uneven(once):
 
 @pytest.fixture(scope="session")
 def demo(once):
-    return once("visdial-demo", run_demo)
+    return (
+        once("visdial-demo", lambda folder: run("mmdial demo visdial --dir", folder / "demo"))
+        / "demo"
+    )

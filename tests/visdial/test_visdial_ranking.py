@@ -11,11 +11,12 @@ import torch
 
 from mmdial_fairseq.checkpoints import load_checkpoint
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.evaluation.grounding_visdial import visdial_grounding
 from mmdial_fairseq.evaluation.submission import write_submission
 from mmdial_fairseq.generation import ranking
 from mmdial_fairseq.generation.questions import Question, rank_questions
 from tests.commands import refused, run
-from tests.visdial.uneven import make_dialogs, prepare, scores_of, whole_batch
+from tests.visdial.uneven import WORDS, build, make_dialogs, prepare, scores_of, whole_batch
 
 VALID = make_dialogs(9, seed=1)
 
@@ -165,3 +166,36 @@ def test_data_of_another_vocabulary_or_damaged_is_refused(uneven, tmp_path):
     damaged = shutil.copytree(uneven / "data", tmp_path / "damaged")
     (damaged / "train.dialogs/options.npy").write_bytes(b"")
     assert "options.npy is missing or damaged" in refused("mmdial rank", damaged, *flags)
+
+
+@pytest.mark.parametrize("swapped", ["objects", "relations", "captions", "history"])
+def test_grounding_equals_ranking_a_split_whose_input_was_swapped_in_the_files(tmp_path, swapped):
+    """With two dialogs, each gets the other's input. They have 3 and 4 regions."""
+    pair = make_dialogs(2, seed=3)
+    pair[0]["rounds"] = make_dialogs(seed=4)[1]["rounds"]
+    for turn in (turn for dialog in pair for turn in dialog["rounds"]):
+        turn["options"] = list(
+            dict.fromkeys(turn["options"] + [f"{a} {b}" for a in WORDS for b in WORDS])
+        )
+    task, model = build(prepare(tmp_path, pair, dense=None))
+    questions = []
+    for own, other in (pair, pair[::-1]):
+        fit = np.arange(len(own["objects"])) % len(other["objects"])
+        for question, others in zip(questions_of(own), questions_of(other), strict=True):
+            change = {
+                "objects": {"objects": other["objects"][fit]},
+                "relations": {"relations": other["relations"][fit][:, fit]},
+                "captions": {"caption": other["caption"], "dense_captions": other["captions"]},
+                "history": {"history": others.history},
+            }
+            questions.append(replace(question, **change[swapped]))
+    truth = [turn["options"].index(turn["answer"]) for dialog in pair for turn in dialog["rounds"]]
+    ranks = [
+        each.ranks[place]
+        for each, place in zip(rank_questions([model], task, questions), truth, strict=True)
+    ]
+
+    own, falls = visdial_grounding([model], task, "train", batch_size=2)
+
+    assert own.value - falls[swapped].value == pytest.approx(np.mean(1 / np.array(ranks)))
+    assert falls[swapped].value != 0

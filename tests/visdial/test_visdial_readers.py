@@ -48,7 +48,7 @@ def first_round(given):
 
 
 def test_words_are_split_as_visdial_systems_split_them():
-    assert tokenize("No, I can't see Café  signs. 1.5 (maybe)?") == [
+    assert tokenize("No, I can’t see Café  signs. 1.5 (maybe)?") == [
         *("no", ",", "i", "ca", "n't", "see", "café", "signs", ".", "1.5", "(", "maybe", ")", "?")
     ]
 

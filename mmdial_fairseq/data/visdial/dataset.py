@@ -65,12 +65,6 @@ class VisDialDataset(FairseqDataset):
 
     size = num_tokens
 
-    def batch_by_size(
-        self, indices: NDArray, required_batch_size_multiple: int = 1, **limits: Any
-    ) -> Any:
-        """By default fairseq rounds down to a multiple of 8, which would turn 15 dialogs into 8."""
-        return super().batch_by_size(indices, **limits)
-
     @property
     def can_reuse_epoch_itr_across_epochs(self) -> bool:
         return self.shuffle_seed is None

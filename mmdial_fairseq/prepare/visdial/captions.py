@@ -1,5 +1,6 @@
 """Reads dense captions, in DualVD's layout or in DenseCap's."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -69,7 +70,9 @@ def _image_id(name: str) -> int:
 
 
 def _by_score(captions: list[str], scores: list[Any]) -> list[str]:
-    if len(scores) != len(captions) or not all(isinstance(score, int | float) for score in scores):
+    if len(scores) != len(captions) or not all(
+        isinstance(score, int | float) and abs(score) < math.inf for score in scores
+    ):
         raise InputError(f'"scores" must hold one number for each of the {len(captions)} captions.')
     return [
         text for _, text in sorted(zip(scores, captions, strict=True), key=lambda pair: -pair[0])
