@@ -104,12 +104,9 @@ def _scene(random: np.random.Generator) -> Scene:
     colours, materials = (
         random.choice(list(names), REGIONS).tolist() for names in (COLOURS, MATERIALS)
     )
-    return Scene(
-        random.permutation(SHAPES)[:REGIONS].tolist(),
-        colours,
-        materials,
-        np.array(boxes, np.float32),
-    )
+    shapes, order = random.permutation(SHAPES)[:REGIONS].tolist(), random.permutation(REGIONS)
+    partners = order.argsort()[order ^ 1].tolist()
+    return Scene(shapes, colours, materials, np.array(boxes, np.float32)[order], partners)
 
 
 def _dialog(scene: Scene, random: np.random.Generator) -> dict[str, Any]:
@@ -152,7 +149,6 @@ def _relations(scene: Scene) -> NDArray:
     """As from a real encoder, a relation's vector tells of the predicate and of its subject."""
     vectors = np.zeros((REGIONS, REGIONS, RELATION_WIDTH))
     for subject, partner in enumerate(scene.partners):
-        vectors[
-            subject, partner, [SHAPES.index(scene.shapes[subject]), len(SHAPES) + subject % 2]
-        ] = 3
+        below = scene.boxes[subject, 1] > scene.boxes[partner, 1]
+        vectors[subject, partner, [SHAPES.index(scene.shapes[subject]), len(SHAPES) + below]] = 3
     return vectors
