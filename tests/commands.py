@@ -36,6 +36,12 @@ def words(*parts):
     return argv
 
 
+def shown_commands(page):
+    """The lines of a page's shell blocks, with continued lines joined."""
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return "".join(blocks).replace("\\\n", " ").splitlines()
+
+
 def run_all(commands, stdin=None, timeout=900):
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "in")

@@ -36,6 +36,17 @@ class FeatureArray:
 
 
 @dataclass(frozen=True)
+class Reindexed:
+    """A store whose row i is row `rows[i]` of another."""
+
+    store: FeatureStore
+    rows: np.ndarray
+
+    def read(self, rows: np.ndarray, limit: int | None = None) -> np.ndarray:
+        return self.store.read(self.rows[rows], limit)
+
+
+@dataclass(frozen=True)
 class FeatureFile:
     """A .npy file, a dataset of an HDF5 file, or a headerless array.
 

@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,6 +39,19 @@ def check_values(file: FeatureFile) -> None:
             file.read(rows)
 
 
+@contextmanager
+def writing_hdf5(path: Path, mode: str = "w") -> Iterator[h5py.File]:
+    """On a full disk, h5py fails again as it closes. This keeps the first error, which says why."""
+    file = h5py.File(path, mode)
+    try:
+        yield file
+    except BaseException:
+        with suppress(RuntimeError, OSError):
+            file.close()
+        raise
+    file.close()
+
+
 def copy_features(file: FeatureFile, path: Path) -> FeatureFile:
     """Write a contiguous float16 copy, in which a row is one read, and describe it."""
     needed, free = 2 * math.prod(file.shape), shutil.disk_usage(path.parent).free
@@ -46,7 +60,7 @@ def copy_features(file: FeatureFile, path: Path) -> FeatureFile:
             f"{file.path}: its copy needs {needed / 1e9:.1f} GB, but {path.parent} has "
             f"{free / 1e9:.1f} GB free. Make room, or leave out --copy-features."
         )
-    with h5py.File(path, "w") as copy:
+    with writing_hdf5(path) as copy:
         copy.attrs["extractor"] = json.dumps(file.extractor)
         dataset = copy.create_dataset("features", file.shape, np.float16)
         for rows, values in read_blocks(file, "Copying"):

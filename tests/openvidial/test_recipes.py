@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.commands import ROOT, run, run_all, words
+from tests.commands import ROOT, run, run_all, shown_commands, words
 from tests.openvidial.helpers import DECODER, ENCODER, GENERATE, TRAIN, read_nbest
 
 TOY = f"{ENCODER} --max-update 1 --num-workers 0"
@@ -98,8 +98,7 @@ def test_the_script_from_the_official_download(small, tmp_path):
 def test_the_commands_that_a_page_shows(small, tmp_path, monkeypatch, page):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(small / "raw", "RAW")
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
-    lines = re.findall(r"^(?:mmdial|fairseq-).*", blocks.replace("\\\n", " "), re.MULTILINE)
+    lines = [line for line in shown_commands(page) if line.startswith(("mmdial", "fairseq-"))]
     assert len(lines) >= 5
     for line in lines:
         command, _, output = line.partition("  # ")[0].partition(" > ")

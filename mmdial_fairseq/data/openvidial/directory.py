@@ -3,13 +3,12 @@
 import contextlib
 import struct
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from fairseq.data.indexed_dataset import MMapIndexedDataset
 
-from mmdial_fairseq.data.features import FeatureFile, FeatureStore
+from mmdial_fairseq.data.features import FeatureFile, FeatureStore, Reindexed
 from mmdial_fairseq.data.manifest import DEFAULT_SET, MANIFEST, Manifest, Split
 from mmdial_fairseq.data.openvidial.headerless import find_headerless, open_headerless
 from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
@@ -71,18 +70,9 @@ def by_position(
     """The split's files as stores whose rows are turn positions."""
     in_episode_order = manifest.split(split).extra.get("in_episode_order", [])
     return {
-        name: file if file.path.name in in_episode_order else _ById(file, turns.ids)
+        name: file if file.path.name in in_episode_order else Reindexed(file, turns.ids)
         for name, file in files.items()
     }
-
-
-@dataclass(frozen=True)
-class _ById:
-    file: FeatureFile
-    ids: np.ndarray
-
-    def read(self, rows: np.ndarray, limit: int | None = None) -> np.ndarray:
-        return self.file.read(self.ids[rows], limit)
 
 
 def _load_text(prefix: Path, symbols: int) -> tuple[np.ndarray, np.ndarray]:
