@@ -24,6 +24,13 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of
 FormatOption = Annotated[
     TableFormat, typer.Option("--format", help="How to write tables. LaTeX needs booktabs.")
 ]
+IntervalsOption = Annotated[
+    bool | None,
+    typer.Option(
+        help="Show intervals, and paired tests against the first system.",
+        show_default="with several systems",
+    ),
+]
 TokenizeOption = Annotated[
     Tokenize,
     typer.Option(

@@ -16,13 +16,7 @@ def main(
     hyp: Annotated[Path | None, typer.Option(help="Plain replies, one a line.")] = None,
     ref: Annotated[Path | None, typer.Option(help="Their references, one a line.")] = None,
     tokenize: options.TokenizeOption = options.Tokenize.auto,
-    intervals: Annotated[
-        bool | None,
-        typer.Option(
-            help="Show intervals, and paired tests against the first system.",
-            show_default="with several systems",
-        ),
-    ] = None,
+    intervals: options.IntervalsOption = None,
     style: options.FormatOption = TableFormat.terminal,
     as_json: options.JsonOption = False,
 ) -> None:

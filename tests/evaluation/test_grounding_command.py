@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from mmdial_fairseq.evaluation.outputs import read_output
 from tests.commands import refused, run
 
 
@@ -30,7 +31,7 @@ def test_a_model_that_looks_gains_clearly(scenes, name):
     assert json.loads(grounding(scenes, name))["intervals"]["nll_gain"][0] > 0.2
 
 
-def test_an_ensembles_loss_is_what_fairseq_gives_the_references(scenes):
+def test_an_ensembles_loss_is_what_fairseq_gives_the_references(scenes, tmp_path):
     scored = run(
         "fairseq-generate",
         scenes / "data",
@@ -40,6 +41,9 @@ def test_an_ensembles_loss_is_what_fairseq_gives_the_references(scenes):
     bits = [
         float(p) for line in re.findall(r"^P-\d+\t(.*)", scored.out, re.M) for p in line.split()
     ]
+
+    (tmp_path / "references.out").write_text(scored.out, encoding="utf-8")
+    assert all(r.text == r.reference for r in read_output(tmp_path / "references.out").replies)
 
     table = grounding(scenes, "NV", "CV", flags="--format markdown")
 
