@@ -18,6 +18,7 @@ import h5py
 import numpy as np
 
 from mmdial_fairseq.files import atomic_file
+from mmdial_fairseq.prepare.features import writing_hdf5
 
 Layout = Mapping[str, tuple[tuple[int, ...], str]]
 """For each dataset, the shape and the numpy type of one row."""
@@ -124,7 +125,7 @@ class PartialFile:
 
 def _lay_out(path: Path, header: Header) -> None:
     """Place every dataset, in one piece each, without writing it: the file is sparse."""
-    with atomic_file(path) as temporary, h5py.File(temporary, "w") as file:
+    with atomic_file(path) as temporary, writing_hdf5(temporary) as file:
         file.attrs["extractor"] = json.dumps(header.extractor)
         for name, (shape, dtype) in header.layout.items():
             creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
