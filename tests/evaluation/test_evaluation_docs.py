@@ -1,0 +1,68 @@
+"""The evaluation pages' commands and recipe, in a copy of the demo's directory."""
+
+import glob
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from mmdial_fairseq.evaluation.study import read_key
+from tests.commands import ROOT, run
+from tests.openvidial.test_recipes import script
+from tests.reports.test_human_study import write_ratings
+
+TOY = {"adversarial": "--updates 2 --no-controls", "human export": "--samples 3"}
+
+
+@pytest.fixture
+def demo_directory(scenes, tmp_path, monkeypatch):
+    for entry in scenes.iterdir():
+        (tmp_path / entry.name).symlink_to(entry)
+    monkeypatch.chdir(tmp_path)
+
+
+def commands(page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "").splitlines()
+
+
+@pytest.mark.usefixtures("demo_directory")
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [
+        ("evaluation.md", ["(repeat last turn)", r"\toprule", "--mi-weights", "examples.html"]),
+        ("grounding.md", ["another episode's", '"nll_gain": 0.0']),
+        ("adversarial.md", ["Taken for human", "Caught"]),
+        ("human-study.md", ["Unsure %", "FV - NV"]),
+    ],
+)
+def test_the_commands_of_a_page_run(page, printed):
+    output = ""
+    for line in commands(page):
+        if "human report" in line:
+            write_ratings(
+                Path("ratings-script.json"), read_key(Path("study.key.json")), lambda *_: 4
+            )
+        argv = [match for word in shlex.split(line) for match in glob.glob(word) or [word]]
+        toy = [flags for command, flags in TOY.items() if line.startswith(f"mmdial {command}")]
+        output += run(shlex.join(argv), *toy).out
+    assert [text for text in printed if text not in output] == []
+
+
+@pytest.mark.usefixtures("demo_directory")
+def test_the_diversity_recipe_tests_the_source_that_won_on_valid():
+    (line,) = commands("diversity.md")
+    name, *paths = line.split()
+
+    printed = script(
+        name, *(Path(p).absolute() for p in paths), SOURCES="diverse10 sample10", TIMES="1"
+    )
+
+    tuned = [row.split() for row in Path("diverse/tuned.txt").read_text().splitlines()]
+    source, _, _, weights = max(tuned, key=lambda row: float(row[1]))
+    assert len(tuned) == 2
+    assert f"--mi-weights {weights}\n" in printed and "Minus plain" in printed
+    first = json.loads(Path(f"diverse/MI-{source}.jsonl").read_text().splitlines()[0])
+    assert len(first["hypotheses"]) == 10
