@@ -61,9 +61,14 @@ class VisDialTask(DialogTask):
         card = super().describe_data()
         split = self.manifest.split(self.run.dataset.train_subset if self.run else "train")
         extractors = {**card.extractors, "captions": split.extra.get("captions", {})}
+        card = replace(card, extractors=extractors, extra=self.manifest.extra)
+        if self._saved is None:
+            return card
         # A model that starts from a checkpoint keeps its word tables and its source of relations.
-        start = self._saved or replace(card, extra=self.manifest.extra)
-        return replace(card, widths=start.widths, extractors=extractors, extra=start.extra)
+        widths = card.widths | self._saved.widths
+        if "boxes" in self._saved.widths and "relations" not in self._saved.widths:
+            widths.pop("relations", None)
+        return replace(card, widths=widths, extra=self._saved.extra)
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         model: Any = super().build_model(cfg, from_checkpoint)

@@ -263,3 +263,9 @@ def test_training_resuming_and_ranking_on_a_gpu(uneven, tmp_path, arch, precisio
         tmp_path / "r.json",
     )
     assert len(json.loads((tmp_path / "r.json").read_text())) == 23
+
+
+def test_a_checkpoint_of_another_architecture_is_no_start(uneven):
+    flags = "--arch dualvd --batch-size 3 --no-save --finetune-from-model"
+    message = refused("fairseq-train", uneven / "data", TINY, flags, uneven / "b.pt")
+    assert "dualvd cannot start from a dualvd_glcap checkpoint" in message
