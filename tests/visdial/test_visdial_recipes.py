@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.commands import ROOT, refused, run
+from tests.commands import ROOT, refused, run, shown_commands
 from tests.visdial.uneven import TINY, document, make_dialogs, write_files, write_json
 
 TOY = "--hidden-dim 8 --embed-dim 4 --num-workers 0 --max-epoch 1 --log-format json"
@@ -104,9 +104,7 @@ def test_the_text_only_recipe_holds_dialogs_out_and_builds_options():
 def test_the_manuals_commands():
     Path("images").mkdir()
     Image.new("RGB", (9, 9)).save("images/1000.png")
-    script = "".join(
-        re.findall(r"```sh\n(.*?)```", (ROOT / "docs/visdial.md").read_text(), re.DOTALL)
-    )
+    script = "\n".join(shown_commands("docs/visdial.md"))
     printed = "".join(result.out for result in replay(script))
     assert all(text in printed for text in ("| mrr ", "D-0\t", "NDCG"))
     assert (

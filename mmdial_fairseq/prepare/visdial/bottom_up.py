@@ -12,6 +12,7 @@ from mmdial_fairseq.console import track
 from mmdial_fairseq.data.features import FLOAT16_MAX, MAX_REGIONS
 from mmdial_fairseq.data.visdial.regions import no_features
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.prepare.features import writing_hdf5
 from mmdial_fairseq.prepare.visdial.fields import whole, within
 
 COLUMNS = ("image_id", "image_w", "image_h", "num_boxes", "boxes", "features")
@@ -25,7 +26,7 @@ def convert_tsv(source: Path, target: Path, image_ids: NDArray[np.int64]) -> Non
     if missing:
         raise no_features(source, missing, len(image_ids))
     most = max(1, *(head[3] for head in heads.values()))
-    with h5py.File(target, "w") as file:
+    with writing_hdf5(target) as file:
         for column, name in enumerate(COLUMNS[:3]):
             file[name] = [heads[image_id][column] for image_id in rows]
         file.create_dataset("boxes", (len(rows), most, 4), np.float32, fillvalue=0)

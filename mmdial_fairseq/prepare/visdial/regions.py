@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.visdial.regions import read_column, rows_of
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.prepare.features import check_values, copy_features
+from mmdial_fairseq.prepare.features import check_values, copy_features, writing_hdf5
 from mmdial_fairseq.prepare.visdial.bottom_up import convert_tsv
 
 SMALL_DATASETS = ("image_id", "image_ids", "image_w", "image_h", "boxes", "labels")
@@ -70,7 +70,7 @@ def _copy(files: dict[str, FeatureFile], folder: Path) -> dict[str, FeatureFile]
     }
     with h5py.File(files["objects"].path, "r", locking=False) as source:
         for copied in copies.values():
-            with h5py.File(copied.path, "a") as target:
+            with writing_hdf5(copied.path, "a") as target:
                 for name in set(SMALL_DATASETS) & set(source):
                     target[name] = source[name][:]
     if "boxes" in files:
