@@ -1,7 +1,6 @@
 """Time `mmdial score` and `mmdial tune` on 50,000 replies of 5 hypotheses, and on a tenth of that.
 
-The text is generated, and almost no two hypotheses are alike, which is the slow case. The peer is
-the same table from sacremoses, sacrebleu and rouge-score called directly, with no intervals.
+The text is generated, and almost no two hypotheses are alike, which is the slow case.
 
     python -m benchmarks.scale_scoring
 """
@@ -9,19 +8,15 @@ the same table from sacremoses, sacrebleu and rouge-score called directly, with 
 import json
 import shlex
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
-from rouge_score.rouge_scorer import RougeScorer
-from sacrebleu.metrics import BLEU
-from sacremoses import MosesTokenizer
 
 from benchmarks.harness import Row, command, report
 
 HYPOTHESES = 5
 EPISODE_LENGTH = 13
-ALLOWED_RATE = 50_000 / 30  # replies a second
+ALLOWED_SECONDS = 30
 
 
 def make_records(replies: int) -> list[dict]:
@@ -52,38 +47,22 @@ def make_records(replies: int) -> list[dict]:
     ]
 
 
-def time_peer(records: list[dict]) -> float:
-    """BLEU and ROUGE for the system and the baseline, leaving out start-up, reading and Dist."""
-    moses = MosesTokenizer("en")
-    rouge = RougeScorer(["rouge1", "rouge2", "rouge4"], use_stemmer=True)
-    start = time.perf_counter()
-    references = [record["reference"] for record in records]
-    reference_tokens = [moses.tokenize(text, return_str=True) for text in references]
-    for replies in (
-        [record["hypotheses"][0]["text"] for record in records],
-        [record["context"][-1] for record in records],
-    ):
-        tokens = [moses.tokenize(text, return_str=True) for text in replies]
-        for order in (1, 2, 4):
-            bleu = BLEU(tokenize="none", smooth_method="none", max_ngram_order=order, force=True)
-            bleu.corpus_score(tokens, [reference_tokens])
-        list(map(rouge.score, references, replies))
-    return time.perf_counter() - start
-
-
 def measure(replies: int, path: Path) -> list[Row]:
     records = make_records(replies)
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
 
-    def row(line: str, baseline_name: str, baseline: float) -> Row:
-        finished = command(f"mmdial {line} {shlex.quote(str(path))}")
-        work = f"mmdial {line}, {replies:,} replies: {finished.seconds:.1f} s"
-        rate = replies / finished.seconds / 1000
-        return Row(work, "", rate, "k/s", baseline_name, baseline / 1000, peak_gb=finished.peak_gb)
+    file, thousands = shlex.quote(str(path)), replies / 1000
 
+    def row(line: str, baseline_name: str, baseline_seconds: float) -> Row:
+        ours = command(f"mmdial {line} {file}")
+        work = f"mmdial {line}, {replies:,} replies: {ours.seconds:.1f} s"
+        rate, baseline = thousands / ours.seconds, thousands / baseline_seconds
+        return Row(work, "", rate, "k/s", baseline_name, baseline, peak_gb=ours.peak_gb)
+
+    peer = command(f"python -m benchmarks.scoring_libraries {file}")
     return [
-        row("score --intervals", "the libraries", replies / time_peer(records)),
-        row("tune --min-dist2 0.01", "50,000 in 30 s", ALLOWED_RATE),
+        row("score --intervals", "the libraries", peer.seconds),
+        row("tune --min-dist2 0.01", f"in {ALLOWED_SECONDS} s", ALLOWED_SECONDS),
     ]
 
 

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 
-from mmdial_fairseq.data.features import FeatureStore
+from mmdial_fairseq.data.features import Reindexed
 from mmdial_fairseq.data.openvidial.replies import ReplyBatch, ReplyDataset
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.batches import score_samples
@@ -16,15 +14,6 @@ from mmdial_fairseq.evaluation.episodes import from_other_episodes
 from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap_ratio
 from mmdial_fairseq.models.generators import BackwardText, Generator
 from mmdial_fairseq.modules.precision import device_of
-
-
-@dataclass(frozen=True)
-class _Swapped:
-    store: FeatureStore
-    donors: np.ndarray
-
-    def read(self, rows: np.ndarray, limit: int | None = None) -> np.ndarray:
-        return self.store.read(self.donors[rows], limit)
 
 
 def openvidial_grounding(
@@ -40,7 +29,7 @@ def openvidial_grounding(
     task.load_dataset(split)
     own = task.dataset(split)
     donors = from_other_episodes(own.turns.episode, seed=0)
-    stores = {name: _Swapped(store, donors) for name, store in own.sight.stores.items()}
+    stores = {name: Reindexed(store, donors) for name, store in own.sight.stores.items()}
     swapped = task.reply_dataset(own.turns, own.positions, stores)
 
     def batch_loss(batch: ReplyBatch) -> torch.Tensor:

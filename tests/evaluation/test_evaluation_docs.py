@@ -2,14 +2,13 @@
 
 import glob
 import json
-import re
 import shlex
 from pathlib import Path
 
 import pytest
 
 from mmdial_fairseq.evaluation.study import read_key
-from tests.commands import ROOT, run
+from tests.commands import run, shown_commands
 from tests.openvidial.test_recipes import script
 from tests.reports.test_human_study import write_ratings
 
@@ -21,11 +20,6 @@ def demo_directory(scenes, tmp_path, monkeypatch):
     for entry in scenes.iterdir():
         (tmp_path / entry.name).symlink_to(entry)
     monkeypatch.chdir(tmp_path)
-
-
-def commands(page):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "").splitlines()
 
 
 @pytest.mark.usefixtures("demo_directory")
@@ -40,7 +34,7 @@ def commands(page):
 )
 def test_the_commands_of_a_page_run(page, printed):
     output = ""
-    for line in commands(page):
+    for line in shown_commands(f"docs/{page}"):
         if "human report" in line:
             write_ratings(
                 Path("ratings-script.json"), read_key(Path("study.key.json")), lambda *_: 4
@@ -53,7 +47,7 @@ def test_the_commands_of_a_page_run(page, printed):
 
 @pytest.mark.usefixtures("demo_directory")
 def test_the_diversity_recipe_tests_the_source_that_won_on_valid():
-    (line,) = commands("diversity.md")
+    (line,) = shown_commands("docs/diversity.md")
     name, *paths = line.split()
 
     printed = script(
