@@ -1,8 +1,6 @@
 """Reading text as people save it, and writing outputs that are either whole or absent."""
 
-import glob
 import json
-import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,7 +22,16 @@ def read_text(path: Path) -> str:
     text = decoded.unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{path}: this is not a text file. Save it as UTF-8.")
+    if decoded.original_encoding == "windows-1252":
+        _refuse_damaged_utf8(path, content)
     return text.replace("\r\n", "\n")
+
+
+def _refuse_damaged_utf8(path: Path, content: bytes) -> None:
+    """Read as Windows-1252 for one stray byte, all its other accents would be garbled."""
+    if not content.decode("utf-8", "ignore").isascii():
+        line = content.decode("utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
+        raise InputError(f"{path}, line {line}: this line is not UTF-8, but others are. Retype it.")
 
 
 def read_lines(path: Path) -> list[str]:
@@ -86,22 +93,39 @@ def staged_directory(path: Path, seal: str | None = None) -> Iterator[Path]:
     path = path.resolve()
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Name a directory to write.")
+    finish_staging(path, seal)
+    for leftover in (_scratch(path, path), _scratch(path, path.parent)):
+        shutil.rmtree(leftover, ignore_errors=True)
     # An existing directory may be a mount point, which nothing can be renamed into.
-    scratch = (path if path.is_dir() else path.parent) / f".{path.name}.partial"
-    for folder in (path, path.parent):
-        for leftover in folder.glob(glob.escape(scratch.name)):
-            shutil.rmtree(leftover)
+    scratch = _scratch(path, path if path.is_dir() else path.parent)
     scratch.mkdir(parents=True)
     try:
         yield scratch
-        if not path.exists():
-            scratch.rename(path)
-            return
-        if seal:
-            (path / seal).unlink(missing_ok=True)
-        for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == seal):
-            if entry.is_dir():
-                shutil.rmtree(path / entry.name, ignore_errors=True)
-            os.replace(entry, path / entry.name)
-    finally:
+    except BaseException:
         shutil.rmtree(scratch, ignore_errors=True)
+        raise
+    if path.exists():
+        _move_in(scratch, path, seal)
+    else:
+        scratch.rename(path)
+
+
+def finish_staging(path: Path, seal: str | None) -> None:
+    """Complete a `staged_directory` that was killed while its finished files were moving in."""
+    scratch = _scratch(path.resolve(), path)
+    if seal and (scratch / seal).exists():
+        _move_in(scratch, path, seal)
+
+
+def _scratch(path: Path, within: Path) -> Path:
+    return within / f".{path.name}.partial"
+
+
+def _move_in(scratch: Path, path: Path, seal: str | None) -> None:
+    if seal:
+        (path / seal).unlink(missing_ok=True)
+    for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == seal):
+        if entry.is_dir():
+            shutil.rmtree(path / entry.name, ignore_errors=True)
+        entry.replace(path / entry.name)
+    scratch.rmdir()

@@ -21,6 +21,12 @@ def test_lines_read_the_same_however_they_were_saved(tmp_path, case, newline, en
     assert read_lines(tmp_path / "text") == lines
 
 
+def test_utf8_with_a_stray_byte_is_refused_and_not_garbled(tmp_path):
+    (tmp_path / "text").write_bytes("café\nI".encode() + b"\x92m here\n")
+    with pytest.raises(InputError, match="line 2: this line is not UTF-8"):
+        read_lines(tmp_path / "text")
+
+
 def test_a_binary_file_is_refused(tmp_path):
     (tmp_path / "text").write_bytes(b"PK\x03\x04\0\0")
     with pytest.raises(InputError, match="not a text file"):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from fairseq.models import BaseFairseqModel
 
 from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.errors import InputError
 
 
 def option(default: Any, help: str) -> Any:
@@ -24,3 +25,4 @@ class DialogModel(BaseFairseqModel):
 
     def start_from(self, arch: str) -> None:
         """Called before fine-tuning from a checkpoint of another architecture."""
+        raise InputError(f"{self.arch} cannot start from the weights of a {arch}.")

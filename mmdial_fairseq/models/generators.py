@@ -4,7 +4,7 @@ import logging
 from typing import Any, ClassVar, NamedTuple
 
 import torch
-from fairseq.models import register_model
+from fairseq.models import ARCH_MODEL_REGISTRY, register_model
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -105,6 +105,8 @@ class Generator(DialogModel):
         return self.limits
 
     def start_from(self, arch: str) -> None:
+        if not issubclass(ARCH_MODEL_REGISTRY.get(arch, object), Generator):
+            super().start_from(arch)
         logger.info(f"fine-tuning from {arch}: the fusion of images starts afresh")
         self._new_fusion = True
 

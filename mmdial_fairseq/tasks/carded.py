@@ -14,6 +14,7 @@ from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest
 from mmdial_fairseq.data.vocabulary import Vocabulary
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel
+from mmdial_fairseq.tasks.model_flags import take_model_flags
 from mmdial_fairseq.tasks.stepping import SteppingTask
 
 
@@ -121,7 +122,7 @@ class CardTask(SteppingTask):
         self._saved = card
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> DialogModel:
-        start = self._open_start(self.run) if self.run else None
+        start = self._open_start(self.run, cfg) if self.run else None
         self.card = self._saved if from_checkpoint and self._saved else self.describe_data()
         model = super().build_model(cfg, from_checkpoint)
         self.card = model.card = self.card.only(model.needs)
@@ -131,7 +132,7 @@ class CardTask(SteppingTask):
             self._check_start(model, self._saved, *start)
         return model
 
-    def _open_start(self, run: DictConfig) -> tuple[str, str] | None:
+    def _open_start(self, run: DictConfig, cfg: Any) -> tuple[str, str] | None:
         """Read the card of the checkpoint that training starts from; return its path and arch."""
         path = compat.starting_checkpoint(run.checkpoint)
         if path is None:
@@ -139,6 +140,7 @@ class CardTask(SteppingTask):
         state = compat.peek_checkpoint(path)
         self._saved = Card.from_state(state.get("task_state"), path)
         self._saved.require_vocabulary(self.manifest.vocabulary, path, self.cfg.data)
+        take_model_flags(cfg, state["cfg"]["model"], path)
         return path, state["cfg"]["model"]["_name"]
 
     def _check_start(self, model: DialogModel, saved: Card, path: str, arch: str) -> None:

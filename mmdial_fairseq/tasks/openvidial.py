@@ -1,8 +1,6 @@
 """`--task openvidial`: generate the next turn of a dialog in which every turn has an image."""
 
-import json
 import logging
-from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +21,7 @@ from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import TASK, by_position, load_turns, open_directory
 from mmdial_fairseq.data.openvidial.pairs import PairDataset
 from mmdial_fairseq.data.openvidial.replies import BackwardDataset, ReplyDataset, Window
-from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
+from mmdial_fairseq.data.openvidial.tokenizer import JoinedPieces, Tokenizer
 from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.data.openvidial.typed import TypedContexts, encode_context
 from mmdial_fairseq.errors import InputError
@@ -36,7 +34,7 @@ from mmdial_fairseq.models.base import DialogModel
 from mmdial_fairseq.models.discriminators import Discriminator
 from mmdial_fairseq.models.generators import BackwardText, Generator
 from mmdial_fairseq.tasks.base import DialogTask
-from mmdial_fairseq.tasks.openvidial_bleu import BLEU_ORDERS, bleu_log, reduce_bleu
+from mmdial_fairseq.tasks.openvidial_bleu import BLEU_ORDERS, bleu_log, reduce_bleu, search_flags
 from mmdial_fairseq.tasks.openvidial_config import OpenViDialConfig
 
 logger = logging.getLogger(__name__)
@@ -77,8 +75,9 @@ class OpenViDialTask(DialogTask):
         return ContextDictionary(self.vocabulary.symbols)
 
     def build_bpe(self, args: Any) -> Any:
-        """DATA's own tokenizer, unless --post-process has already done its work."""
-        return None if self.cfg.post_process == "sentencepiece" else self.tokenizer
+        """DATA's own tokenizer, so that no --bpe flag is needed."""
+        joined = self.cfg.post_process == self.vocabulary.tokenizer == "sentencepiece"
+        return JoinedPieces(self.vocabulary) if joined else self.tokenizer
 
     def uses(self, model: DialogModel, setting: str) -> bool:
         return "objects" in model.needs if setting == "max_obj" else super().uses(model, setting)
@@ -176,6 +175,11 @@ class OpenViDialTask(DialogTask):
             raise InputError("--eval-bleu needs a model that generates. Leave it out here.")
         if metric in BLEU_ORDERS and not self.cfg.eval_bleu:
             raise InputError(f"--best-checkpoint-metric {metric} needs --eval-bleu.")
+        search_flags(self.cfg.eval_bleu_args)
+        smoothed = getattr(run.criterion, "report_accuracy", False)
+        absent = ("ppl", "nll_loss") if not generator else () if smoothed else ("accuracy",)
+        if metric in absent and run.criterion._name in self.models[0].criterions:
+            raise InputError(f"{self.models[0].arch} logs no {metric}. Choose the best by loss.")
 
     def train_step(self, sample: Any, model: Any, criterion: Any, *args: Any, **kw: Any) -> Any:
         return super().train_step(_for_criterion(sample, criterion), model, criterion, *args, **kw)
@@ -183,7 +187,7 @@ class OpenViDialTask(DialogTask):
     def valid_step(self, sample: Any, model: Any, criterion: Any) -> Any:
         loss, size, log = super().valid_step(_for_criterion(sample, criterion), model, criterion)
         if self.cfg.eval_bleu:
-            search = self._search(self.models, Namespace(**json.loads(self.cfg.eval_bleu_args)))
+            search = self._search(self.models, search_flags(self.cfg.eval_bleu_args))
             lists = self.inference_step(search, self.models, sample)
             log |= bleu_log(sample, lists, self.tokenizer, show=self.cfg.eval_bleu_print_samples)
         return loss, size, log

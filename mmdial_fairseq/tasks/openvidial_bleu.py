@@ -1,20 +1,33 @@
 """`--eval-bleu`: generating during validation, and logging BLEU over the whole split."""
 
+import json
 import logging
 from functools import partial
 from typing import Any
 
 import numpy as np
 from fairseq import metrics
+from fairseq.dataclass.configs import GenerationConfig
 
 from mmdial_fairseq.data.openvidial.replies import ReplyBatch
 from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
+from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.metrics.bleu import BLEU_STATISTICS, bleu, bleu_statistics
 
 logger = logging.getLogger(__name__)
 
 BLEU_ORDERS = {"bleu1": 1, "bleu2": 2, "bleu": 4}
 _KEYS = [f"_bleu_{column}" for column in range(BLEU_STATISTICS)]
+
+
+def search_flags(text: str) -> GenerationConfig:
+    try:
+        return GenerationConfig(**json.loads(text))
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"--eval-bleu-args {text}: {error}. Give fairseq-generate's flags as JSON, "
+            """as in '{"beam": 1, "max_len_b": 50}'."""
+        ) from None
 
 
 def bleu_log(

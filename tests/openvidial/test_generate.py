@@ -216,6 +216,14 @@ def test_another_vocabulary_or_feature_width_is_refused(scenes, best, tmp_path):
     )
 
 
+def test_post_process_spells_out_unseen_characters(scenes, best, tmp_path):
+    raw = write_raw(tmp_path / "raw", ["Hi", "Un café, Q?"], [[0, 1]], "test")
+    run("mmdial prepare openvidial", raw, tmp_path / "data", "--tokenizer-from", scenes / "data")
+    flags = f"{GENERATE} --post-process sentencepiece --score-reference --path {best('NV')}"
+    printed = run("fairseq-generate", tmp_path / "data", flags).out
+    assert field(printed, "T") == field(printed, "D") == {0: "Un café, Q?"}
+
+
 def test_a_checkpoint_builds_with_data_gone(best, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # the demo's DATA was a relative path
     (model,), cfg, task = checkpoint_utils.load_model_ensemble_and_task([best("FV")])

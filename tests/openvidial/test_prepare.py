@@ -178,6 +178,30 @@ def test_a_vocabulary_in_use_is_replaced_only_on_request(raw, tmp_path):
     assert (data / "checkpoint.pt").read_text() == "the user's"
 
 
+def test_a_rerun_keeps_what_it_was_told_before_and_the_splits_that_raw_lacks(raw, tmp_path):
+    data = tmp_path / "data"
+    first = prepare_openvidial(raw, data, pretokenized=True, vocab_size=300).vocabulary
+    assert prepare_openvidial(raw, data).vocabulary == first
+    assert prepare_openvidial(raw, tmp_path / "copy", tokenizer_from=data).vocabulary == first
+    more = write_raw(tmp_path / "more", ["a", "b"], [[0, 1]], "test")
+    assert not prepare_openvidial(
+        more, tmp_path / "new", tokenizer_from=data
+    ).vocabulary.pretokenized
+    assert prepare_openvidial(more, data, tokenizer_from=data).vocabulary == first
+    assert list(open_directory(data).splits) == ["train", "test"]
+    assert contents(data) == CLEAN
+
+
+def test_a_rerun_finishes_after_a_kill_while_the_files_were_moving_in(raw, tmp_path):
+    data = tmp_path / "data"
+    prepare_openvidial(raw, data)
+    (data / ".data.partial").mkdir()
+    for name in ("manifest.json", "train.bin"):
+        (data / name).rename(data / ".data.partial" / name)
+    prepare_openvidial(raw, data, tokenizer_from=data)
+    assert contents(data) == CLEAN
+
+
 TURN = st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff▁"), max_size=30)
 
 

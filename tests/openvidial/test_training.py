@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.commands import ROOT, refused, run, run_distributed
-from tests.openvidial.helpers import GENERATE, TRAIN, arch_flags, field, weights, write_raw
+from tests.openvidial.helpers import GENERATE, QUIET, TRAIN, arch_flags, field, weights, write_raw
 
 
 @pytest.fixture
@@ -83,7 +83,21 @@ def test_fine_tuning_from_no_visual_to_a_visual_model_on_a_new_corpus(small, tra
 
     run("mmdial prepare openvidial", raw, tmp_path / "own")
     assert "--tokenizer-from" in train("fine_visual", flags, "other", refused, tmp_path / "own")
+    assert "cannot start from" in train("fine_discriminator", flags, "other", refused)
     assert "another --save-dir" in train("coarse_visual", "--max-update 3", "text", refused)
+
+
+def test_model_flags_left_out_are_the_checkpoints_and_others_must_agree(
+    small, train, last, tmp_path
+):
+    before = train("no_visual", "--max-update 3 --activation-fn gelu --share-all-embeddings")
+    flags = f"{QUIET} --arch no_visual --optimizer adam --lr 1e-30 --batch-size 16 --max-update 1"
+    command = ("fairseq-train", small / "data", flags, "--finetune-from-model", last())
+    after = run(*command, "--save-dir", tmp_path / "tuned")
+    assert after.last("valid_loss") == before.last("valid_loss")
+    assert torch.load(last("tuned"))["cfg"]["model"] == torch.load(last())["cfg"]["model"]
+    message = refused(*command, "--save-dir", tmp_path / "other", "--encoder-attention-heads 8")
+    assert "--encoder-attention-heads is 8 here, but 2 in" in message
 
 
 def test_label_smoothing_gives_one_loss_packed_or_not_and_can_ignore_a_prefix(train):
@@ -161,6 +175,8 @@ def test_hydra_trains_the_recipe(small, tmp_path, monkeypatch):
         ("fine_visual", "--feature-set other", "mmdial extract"),
         ("no_visual", "--encoder-attention-heads 3", "must divide"),
         ("no_visual", "--eval-bleu --best-checkpoint-metric bleu", "Add --maximize"),
+        ("no_visual", "--eval-bleu --eval-bleu-args {beam:1}", "as JSON"),
+        ("fine_discriminator", "--best-checkpoint-metric ppl", "logs no ppl"),
         ("no_visual", "--maximize-best-checkpoint-metric", "Remove --maximize"),
     ],
 )

@@ -1,6 +1,7 @@
 """Between plain text and a vocabulary's symbols."""
 
 import io
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
@@ -69,6 +70,16 @@ class SentencePiece(Tokenizer):
 
     def join(self, symbols: list[str]) -> str:
         return tidy(self._model.decode_pieces(symbols)) if symbols else ""
+
+
+class JoinedPieces(SentencePiece):
+    """For text that `--post-process sentencepiece` has joined already, all but its bytes."""
+
+    def decode(self, symbols: str) -> str:
+        def spell(run: re.Match[str]) -> str:
+            return bytes.fromhex("".join(re.findall("x(..)", run[0]))).decode(errors="replace")
+
+        return tidy(re.sub("(?:<0x[0-9A-F]{2}>)+", spell, symbols))
 
 
 class MosesBpe(Tokenizer):

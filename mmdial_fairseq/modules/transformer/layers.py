@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mmdial_fairseq.modules.dropout import Dropout
 from mmdial_fairseq.modules.linear import Linear
@@ -47,7 +48,9 @@ class Attention(nn.Module):
         bias = bias[:, None].to(queries.dtype)
         if queries.device.type != "cpu":
             rate = self.dropout.rate * self.training
-            return F.scaled_dot_product_attention(queries, keys, values, bias, rate)
+            # Not cuDNN's kernel, which makes a plan for each shape; ours seldom repeat.
+            with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+                return F.scaled_dot_product_attention(queries, keys, values, bias, rate)
         # On a CPU, at these lengths, two products are several times faster than the fused kernel.
         scores = torch.add(bias, queries @ keys.mT, alpha=queries.size(-1) ** -0.5)
         return self.dropout(scores.softmax(-1)) @ values

@@ -12,7 +12,7 @@ from mmdial_fairseq.data.openvidial.directory import TASK, open_directory
 from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.data.vocabulary import DICTIONARY, Vocabulary, write_symbols
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import staged_directory
+from mmdial_fairseq.files import finish_staging, staged_directory
 from mmdial_fairseq.prepare.features import check_values, copy_features
 from mmdial_fairseq.prepare.openvidial.raw import TEXT, RawSplit, find_splits, read_split
 from mmdial_fairseq.prepare.openvidial.text import binarize, learn_vocabulary
@@ -32,37 +32,44 @@ def prepare_openvidial(
     stems = find_splits(raw)
     texts = {name: read_split(raw, stem) for name, stem in stems.items()}
     splits = {name: _describe(raw, stems[name], text) for name, text in texts.items()}
-    require_alike(splits)
 
+    finish_staging(data, MANIFEST)
     occupied = (data / DICTIONARY).exists() or (data / MANIFEST).exists()
     existing = open_directory(data) if occupied and not overwrite else None
-    if tokenizer_from:
-        if vocab_size:
-            raise InputError("Give either --tokenizer-from or --vocab-size, not both.")
-        source = open_directory(tokenizer_from)
-        vocabulary, origin = source.vocabulary, source.extra.get("learned_from")
-    elif "train" not in texts:
+    train = texts.get("train")
+    fingerprint = train and _fingerprint(train)
+    if tokenizer_from and vocab_size:
+        raise InputError("Give either --tokenizer-from or --vocab-size, not both.")
+    source = open_directory(tokenizer_from) if tokenizer_from else existing
+    same_corpus = source is not None and source.extra.get("train_text") == fingerprint
+    if source and (
+        tokenizer_from or (same_corpus and vocab_size in (None, source.extra.get("size")))
+    ):
+        vocabulary, size = source.vocabulary, source.extra.get("size")
+    elif train is None:
         raise InputError(
             f"{raw} has no train{TEXT} to learn a vocabulary from. Add it, or reuse another "
             "directory's vocabulary with --tokenizer-from."
         )
+    elif existing:
+        raise _in_use(data)
     else:
-        origin = _fingerprint(texts["train"], vocab_size)
-        if existing and existing.extra.get("learned_from") != origin:
-            raise _in_use(data)
-        notices.print("Keeping the vocabulary" if existing else "Learning the vocabulary ...")
-        vocabulary = (
-            existing.vocabulary
-            if existing
-            else learn_vocabulary(texts["train"], vocab_size, pretokenized=pretokenized)
-        )
+        notices.print("Learning the vocabulary ...")
+        vocabulary, size = learn_vocabulary(train, vocab_size), vocab_size
     if existing and (
         existing.extra.get("authors") or existing.vocabulary.symbols != vocabulary.symbols
     ):
         raise _in_use(data)
+    if existing and train is None:  # only further splits are being added
+        same_corpus, fingerprint = True, existing.extra.get("train_text")
+    pretokenized = pretokenized or (same_corpus and vocabulary.pretokenized)
     vocabulary = replace(vocabulary, pretokenized=pretokenized)
 
-    manifest = Manifest(data, TASK, vocabulary, splits, {"learned_from": origin})
+    kept = existing.splits if existing else {}
+    manifest = Manifest(
+        data, TASK, vocabulary, kept | splits, {"train_text": fingerprint, "size": size}
+    )
+    require_alike(manifest.splits)
     with staged_directory(data, seal=MANIFEST) as staging:
         _write_vocabulary(staging, vocabulary)
         for name, split in splits.items():
@@ -83,8 +90,8 @@ def _describe(raw: Path, stem: str, text: RawSplit) -> Split:
     return Split(counts, find_features(raw, stem, text))
 
 
-def _fingerprint(train: RawSplit, vocab_size: int | None) -> str:
-    digest = hashlib.sha256(str(vocab_size).encode())
+def _fingerprint(train: RawSplit) -> str:
+    digest = hashlib.sha256()
     for start in range(0, len(train.lines), 100_000):
         digest.update("\n".join(train.lines[start : start + 100_000]).encode())
     return digest.hexdigest()

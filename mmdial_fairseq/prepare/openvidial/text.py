@@ -19,7 +19,7 @@ _LEARNED_FROM = 1_000_000  # turns, spread evenly over the split
 _CHUNK = 100_000
 
 
-def learn_vocabulary(split: RawSplit, size: int | None, *, pretokenized: bool) -> Vocabulary:
+def learn_vocabulary(split: RawSplit, size: int | None) -> Vocabulary:
     """BPE pieces. By default a small corpus gets fewer, so that each is seen often enough."""
     step = -(-len(split.lines) // _LEARNED_FROM)
     lines = [line for line in map(tidy, split.lines[::step]) if line]
@@ -53,7 +53,7 @@ def learn_vocabulary(split: RawSplit, size: int | None, *, pretokenized: bool) -
         ) from None
     pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
     symbols = tuple(pieces.id_to_piece(list(range(len(pieces)))))
-    return Vocabulary(symbols, "sentencepiece", model.getvalue(), pretokenized)
+    return Vocabulary(symbols, "sentencepiece", model.getvalue())
 
 
 def binarize(split: RawSplit, tokenizer: Tokenizer, prefix: Path) -> int:
