@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo install lint test
+.PHONY: demo install lint test test-core
 
 demo: $(VENV)/.core
 	$(BIN)/mmdial demo
@@ -17,6 +17,18 @@ lint: $(VENV)/.all
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+# Another Python, from a wheel, outside the checkout: make test-core PYTHON=python3.10
+CORE_TESTS := tests/test_compat.py tests/test_layers.py tests/test_stored_openvidial.py \
+	$(addprefix tests/openvidial/test_,demo.py generate.py models.py search.py training.py) \
+	$(addprefix tests/visdial/test_,dualvd_model.py visdial_ranking.py)
+
+test-core:
+	work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && \
+	$(PYTHON) -m venv "$$work/env" && \
+	"$$work/env/bin/pip" install . pytest pytest-xdist hypothesis && \
+	cp -r examples pyproject.toml tests "$$work" && cd "$$work" && \
+	env/bin/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(CORE_TESTS)
 
 # fairseq looks for `--user-dir mmdial_fairseq` beside itself, where an editable install puts nothing.
 define install
