@@ -1,44 +1,17 @@
 """Kills and full disks: nothing that looks whole and isn't, and a rerun finishes."""
 
 import random
-import resource
 import shutil
-import time
 
 import numpy as np
 import pytest
 import torch
 
-from mmdial_fairseq import runner
 from mmdial_fairseq.demo.openvidial_scenes import write_corpus
 from mmdial_fairseq.files import read_jsonl
-from tests.commands import run, words
+from tests.commands import run
+from tests.faults import files_of, kill_after, on_a_full_disk, start
 from tests.openvidial.helpers import GENERATE, TRAIN, arch_flags, weights
-
-
-def start(command, tmp_path):
-    return runner.start(words(*command), tmp_path / "log", tmp_path / "log")
-
-
-def kill_after(process, ready, delay):
-    while process.is_alive() and not ready():
-        time.sleep(0.001)
-    time.sleep(delay)
-    process.kill()
-    process.join()
-
-
-def on_a_full_disk(command, tmp_path, size):
-    """Run with no file able to grow beyond `size`. Returns what was printed."""
-    process = start(command, tmp_path)
-    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size, size))
-    process.join()
-    assert process.exitcode == 1
-    return (tmp_path / "log").read_text()
-
-
-def files_of(directory):
-    return {path.name: path.read_bytes() for path in directory.glob("[!.]*")}
 
 
 def test_prepare_survives_kills_and_a_full_disk(tmp_path):
