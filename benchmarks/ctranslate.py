@@ -22,7 +22,7 @@ print("creating new batches", flush=True)
 rows = data_utils.load_indexed_dataset(f"{data}/{split}.src-tgt.src")
 sources = [[words[id] for id in rows[row].tolist()[:-1]] for row in range(len(rows))]
 results = translator.translate_batch(
-    sources, max_batch_size=32, beam_size=5, min_decoding_length=10, max_decoding_length=10
+    sources, max_batch_size=64, beam_size=5, min_decoding_length=10, max_decoding_length=10
 )
 for result in results:
     print(" ".join(result.hypotheses[0]))

@@ -1,6 +1,6 @@
 """Training and beam search at the paper's size, through fairseq's commands, beside each peer.
 
-python -m benchmarks.openvidial [NV] [CV] [FV]
+python -m benchmarks.openvidial [NV] [CV] [FV] [training] [search]
 """
 
 import re
@@ -17,19 +17,21 @@ from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import load_turns, open_directory
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
 
-OURS = f"--user-dir {ROOT / 'mmdial_fairseq'} --task openvidial"
+PLUGIN = f"--user-dir {ROOT / 'mmdial_fairseq'}"  # stock fairseq needs it to load a checkpoint
+OURS = f"{PLUGIN} --task openvidial"
 PADDED = f"--user-dir {ROOT / 'benchmarks/padded'} --task padded"
 RECIPE = (
     "--optimizer adam --lr 1e-5 --dropout 0.3 --batch-size 128 --encoder-layers 3 "
     "--disable-validation --log-format json --log-interval 1 --no-epoch-checkpoints "
-    "--no-save-optimizer-state"
+    "--no-save-optimizer-state --distributed-world-size 1"
 )
 DECODER = "--decoder-layers 3 --share-decoder-input-output-embed"
 SEARCH = (  # always 10 steps
-    "--beam 5 --min-len 9 --max-len-b 9 --batch-size 32 --required-batch-size-multiple 1 "
+    "--beam 5 --min-len 9 --max-len-b 9 --batch-size 64 --required-batch-size-multiple 1 "
     "--no-progress-bar"
 )
 ARCHS = {"NV": "no_visual", "CV": "coarse_visual", "FV": "fine_visual"}
+WORKS = ("training", "search")
 VISUAL = {"CV": "features", "FV": "objects"}
 GPU = DEVICE.type == "cuda"
 MORE = 8 if GPU else 1  # a fast device needs more work to be timed well
@@ -39,7 +41,7 @@ WARM_UP = 2  # updates left out of the timing
 class Bench:
     def __init__(self, work: Path) -> None:
         self.work, self.data = work, work / "data"
-        for split, turns in {"train": 60_000, "seen": 3000, "test": 1380, "valid": 280}.items():
+        for split, turns in {"train": 60_000, "seen": 3000, "test": 2070, "valid": 280}.items():
             corpus.write_text(work / "raw", split, turns * (MORE if split != "train" else 1))
             if split != "train":
                 corpus.write_features(work / "raw", split, turns * MORE)
@@ -66,87 +68,87 @@ class Bench:
         decoder = 3 * (6 * square + feed_forward) + 512 * self.symbols
         return 2 * (source * encoder + decoded * decoder)
 
-    def train(self, name: str, flags: str, updates: int) -> tuple[float, Finished]:
-        """Replies a second. It leaves a checkpoint under `name`."""
+    def train(self, flags: str, updates: int) -> tuple[float, Finished]:
+        """Replies a second."""
         last = WARM_UP + updates * MORE
-        done = command(
-            f"fairseq-train {flags} {RECIPE} --max-update {last} --save-dir {self.work / name}"
-        )
+        ending = f"--max-update {last} --no-save --save-dir {self.work}/unused"
+        done = command(f"fairseq-train {flags} {RECIPE} {ending}")
         replies = sum(float(row["bsz"]) for row in done.records("update")[WARM_UP:])
         seconds = done.between(f'"num_updates": "{WARM_UP}"', f'"num_updates": "{last}"')
         return replies / seconds, done
 
-    def generate(self, name: str, flags: str, split: str) -> tuple[float, Finished]:
-        path = self.work / name / "checkpoint_last.pt"
-        return _rate(
-            command(f"fairseq-generate {flags} {SEARCH} --path {path} --gen-subset {split}")
-        )
+    def checkpoint(self, name: str, flags: str) -> Path:
+        """All but untrained: the number of steps in a search is fixed anyway."""
+        ending = f"--batch-size 8 --max-update 1 --save-dir {self.work / name}"
+        command(f"fairseq-train {flags} {RECIPE} {ending}")
+        return self.work / name / "checkpoint_last.pt"
 
-    def compare(self, model: str) -> list[Row]:
+    def generate(self, path: Path, flags: str, split: str) -> tuple[float, Finished]:
+        line = f"fairseq-generate {flags} {SEARCH} --path {path} --gen-subset {split}"
+        return _rate(command(line))
+
+    def peer(self, model: str) -> tuple[str, str, str]:
+        """Its name, its DATA and task, and its architecture."""
         if model == "NV":
-            peer, source = "stock fairseq", f"{self.work}/stock --task translation"
-            peer_arch, subset = "--arch transformer", ""
-        else:
-            peer, source = "padded", f"{self.data} {PADDED} --visual {VISUAL[model]}"
-            peer_arch, subset = "--arch padded", "--train-subset seen"
-        flags = f"{source} {peer_arch} {DECODER} {subset}"
-        updates = {"NV": 16, "CV": 4, "FV": 2}[model]
-        trained = dict.fromkeys(("bf16", "fp32"), self.train(f"peer-{model}", flags, updates)[0])
-        searched = dict.fromkeys(trained, self.generate(f"peer-{model}", source, "valid")[0])
-        if GPU:  # at equal precision
-            trained["bf16"] = self.train(f"peer-{model}-half", f"{flags} --fp16", updates)[0]
-            searched["bf16"] = self.generate(f"peer-{model}", f"{source} --fp16", "valid")[0]
+            stock = f"{self.work}/stock {PLUGIN} --task translation"
+            return "stock fairseq", stock, f"--arch transformer {DECODER}"
+        padded = f"{self.data} {PADDED} --visual {VISUAL[model]}"
+        return "padded", padded, f"--arch padded {DECODER} --train-subset seen"
 
-        rows = []
-        for precision in trained:
-            ours = f"{self.data} {OURS} --precision {precision}"
-            flags = f"{ours} --arch {ARCHS[model]} {DECODER} {subset}"
-            rate, done = self.train(f"{model}-{precision}", flags, 8 if model == "FV" else 16)
+    def ours(self, model: str) -> str:
+        subset = "train" if model == "NV" else "seen"
+        return f"{self.data} {OURS} --arch {ARCHS[model]} {DECODER} --train-subset {subset}"
+
+    def training(self, model: str) -> list[Row]:
+        peer, source, arch = self.peer(model)
+        updates = {"NV": 16, "CV": 4, "FV": 2}[model]
+        rates = dict.fromkeys(("bf16", "fp32"), self.train(f"{source} {arch}", updates)[0])
+        if GPU:  # at equal precision
+            rates["bf16"] = self.train(f"{source} {arch} --fp16", updates)[0]
+        rows, flops = [], 3 * self.flops(model, self.reply)
+        for precision, baseline in rates.items():
+            flags = f"{self.ours(model)} --precision {precision}"
+            rate, done = self.train(flags, 8 if model == "FV" else 16)
             target = 2 if GPU else 1.5 if precision == "fp32" else 3 if model == "NV" else 4
-            flops = 3 * self.flops(model, self.reply)
-            rows.append(
-                _row(
-                    f"{model} training",
-                    precision,
-                    rate,
-                    peer,
-                    trained[precision],
-                    target,
-                    done,
-                    flops,
-                )
-            )
-        for precision in (*trained, *(["int8"] if model == "NV" and not GPU else [])):
-            ours = f"{self.data} {OURS} --precision {precision}"
-            rate, done = self.generate(f"{model}-bf16", ours, "test")
-            targets = {"bf16": 4} if model == "NV" else {"bf16": 5, "fp32": 2}
-            peers = [(peer, searched.get(precision), 2 if GPU else targets.get(precision))]
+            work = f"{model} training"
+            rows.append(_row(work, precision, rate, peer, baseline, target, done, flops))
+        return rows
+
+    def search(self, model: str) -> list[Row]:
+        peer, source, arch = self.peer(model)
+        theirs = self.checkpoint(f"peer-{model}", f"{source} {arch}")
+        ours = self.checkpoint(model, self.ours(model))
+        rates = dict.fromkeys(("bf16", "fp32"), self.generate(theirs, source, "valid")[0])
+        if GPU:
+            rates["bf16"] = self.generate(theirs, f"{source} --fp16", "valid")[0]
+        rows, flops = [], self.flops(model, 1 + 9 * 5)
+        targets = {"bf16": 4} if model == "NV" else {"bf16": 5, "fp32": 2}
+        for precision in (*rates, *(["int8"] if model == "NV" and not GPU else [])):
+            rate, done = self.generate(ours, f"{self.data} {OURS} --precision {precision}", "test")
+            peers = [(peer, rates.get(precision), 2 if GPU else targets.get(precision))]
             if model == "NV" and precision != "fp32":
                 kind = "int8" if precision == "int8" else "float32"
-                peers.append((f"CTranslate2 {kind}", self.ctranslate(kind), 2))
-            flops = self.flops(model, 1 + 9 * 5)
+                peers.append((f"CTranslate2 {kind}", self.ctranslate(theirs, kind), 2))
             rows += [
                 _row(f"{model} beam 5", precision, rate, name, baseline, target, done, flops)
                 for name, baseline, target in peers
                 if baseline
             ]
-        return rows + ([self.rerank(searched["bf16"])] if model == "FV" else [])
+        return rows + ([self.rerank(ours, rates["bf16"])] if model == "FV" else [])
 
-    def ctranslate(self, kind: str) -> float:
-        path = self.work / "peer-NV/checkpoint_last.pt"
-        return _rate(
-            command(f"python -m benchmarks.ctranslate {path} {self.work}/stock test {kind}")
-        )[0]
+    def ctranslate(self, path: Path, kind: str) -> float:
+        line = f"python -m benchmarks.ctranslate {path} {self.work}/stock test {kind}"
+        return _rate(command(line))[0]
 
-    def rerank(self, padded: float) -> Row:
-        ours, flags = f"{self.data} {OURS}", "--mi-weights 0.5,0.2,0.3"
+    def rerank(self, generator: Path, padded: float) -> Row:
+        ours, flags = f"{self.data} {OURS}", "--mi-weights 0.5,0.2,0.3 --precision bf16"
         for flag, arch in {
-            "--backward-model": f"backward_text {DECODER}",
-            "--discriminator": "fine_discriminator --criterion negative_sampling",
+            "backward-model": f"backward_text {DECODER}",
+            "discriminator": "fine_discriminator --criterion negative_sampling",
         }.items():
-            self.train(flag[2:], f"{ours} --arch {arch} --train-subset seen", 1)
-            flags += f" {flag} {self.work / flag[2:]}/checkpoint_last.pt"
-        rate, done = self.generate("FV-bf16", f"{ours} {flags} --precision bf16", "test")
+            path = self.checkpoint(flag, f"{ours} --arch {arch} --train-subset seen")
+            flags += f" --{flag} {path}"
+        rate, done = self.generate(generator, f"{ours} {flags}", "test")
         return _row("MI-FV, whole", "bf16", rate, "padded beam search", padded, 2.5, done, None)
 
 
@@ -160,11 +162,13 @@ def _row(work, precision, rate, peer, baseline, target, done, flops) -> Row:
     return Row(work, precision, rate, "replies/s", peer, baseline, target, done.peak_gb, flops)
 
 
-def rows(models: Sequence[str] = tuple(ARCHS)) -> list[Row]:
-    with tempfile.TemporaryDirectory() as work:
-        bench = Bench(Path(work))
-        return [row for model in models for row in bench.compare(model)]
+def rows(only: Sequence[str] = ()) -> list[Row]:
+    models = [model for model in ARCHS if model in only] or ARCHS
+    works = [work for work in WORKS if work in only] or WORKS
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder))
+        return [row for work in works for model in models for row in getattr(bench, work)(model)]
 
 
 if __name__ == "__main__":
-    report(rows(sys.argv[1:] or tuple(ARCHS)))
+    report(rows(sys.argv[1:]))

@@ -130,7 +130,9 @@ def top_continuations(logits: Tensor, bases: Tensor, k: int) -> tuple[Tensor, Te
     count, _, size = logits.shape
     block = max(b for b in range(1, 65) if size % b == 0 and size // b >= k)
     stride = size // block  # block j holds the tokens j, j + stride, ...
-    maxima = logits.unflatten(2, (block, stride)).amax(2) + bases[..., None]
+    blocks = logits.view(-1, block, 1, stride).permute(0, 3, 1, 2)
+    maxima = torch.max_pool2d(blocks, (block, 1))  # `amax`, but four times as fast in bfloat16
+    maxima = maxima.view(count, -1, stride) + bases[..., None]
     chosen = maxima.flatten(1).topk(k).indices
     offsets = stride * torch.arange(block, device=chosen.device)
     places = ((chosen // stride * size + chosen % stride)[..., None] + offsets).view(count, -1)

@@ -95,7 +95,8 @@ def _packed_int8(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tens
         low, high = min(low, 0), max(high, 1e-12)
         scale = (high - low) / 254
         zero = round(-low / scale)
-        codes = x.to(torch.float32, copy=True).mul_(1 / scale).add_(zero + 0.5).byte()
+        codes = x.to(torch.float32, copy=True).mul_(1 / scale).add_(zero + 0.5)
+        codes = codes.short().byte()  # several times quicker than straight to bytes
         return torch.ops.onednn.qlinear_pointwise(
             codes, scale, zero, packed, scales, zeros, bias, 1.0, 0, dtype, "none", [], ""
         )

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_CACHED = 2**18  # logits taken at a time on a CPU, so that they stay in its cache
+_CACHED = 2**20  # logits taken at a time on a CPU, so that they stay in its cache
 
 
 def log_normalizer(logits: Tensor) -> Tensor:
