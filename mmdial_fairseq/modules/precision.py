@@ -60,3 +60,13 @@ def keep_freed_memory() -> None:
         start = ctypes.c_void_p(block - block % mmap.PAGESIZE)
         libc.madvise(start, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
         libc.free(ctypes.c_void_p(block))
+
+
+def keep_few_kernels() -> None:
+    """For training, before the first product. oneDNN keeps a kernel for each shape it has seen.
+
+    Batches seldom repeat a shape, and a thousand stale kernels break the heap into pieces too small
+    to reuse, so that memory would grow by gigabytes.
+    """
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "64")

@@ -15,6 +15,7 @@ from torch import nn
 from mmdial_fairseq import compat
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel, option
+from mmdial_fairseq.modules.precision import keep_few_kernels
 from mmdial_fairseq.tasks.carded import CardTask, name_of
 
 
@@ -61,6 +62,7 @@ class DialogTask(CardTask):
         self.run = None if from_checkpoint else compat.whole_config(cfg)
         model = super().build_model(cfg, from_checkpoint)
         if self.run:
+            keep_few_kernels()
             self.check_run(self.run)
             self.run.task.precision = "auto"  # what is saved: precision is never inherited
             # The other way, a broadcast of the loaded checkpoint, fails under `weights_only`.
