@@ -1,7 +1,7 @@
 """All of the paper's text metrics, for any choice among a pool of candidate replies."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
@@ -20,14 +20,11 @@ class Candidates:
     """
 
     def __init__(self, hypotheses: Sequence[str], references: Sequence[str], *, pretokenized: bool):
-        self._pairs = hypotheses, references
-        match = match_ngrams(hypotheses, references, word_tokenizer(pretokenized))
+        with ProcessPoolExecutor(1) as another_core:  # ROUGE has a tokenizer of its own
+            rouge = another_core.submit(rouge_scores, hypotheses, references)
+            match = match_ngrams(hypotheses, references, word_tokenizer(pretokenized))
         self._bleu = match.statistics.reshape(-1, BLEU_STATISTICS)
-        self._counts = match.hypothesis_counts
-
-    @cached_property
-    def _rouge(self) -> np.ndarray:
-        return rouge_scores(*self._pairs)
+        self._counts, self._rouge = match.hypothesis_counts, rouge.result()
 
     def score(self, metric: str, rows: np.ndarray) -> float:
         """One metric, such as `bleu2`, at no more cost than it needs."""
