@@ -17,7 +17,7 @@ from benchmarks.harness import ROOT, command, hardware, print_table
 from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import by_position, load_turns, open_directory
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
-from mmdial_fairseq.modules.precision import keep_freed_memory
+from mmdial_fairseq.modules.memory import keep_freed_memory
 
 TURNS = 5_600_000
 TRAIN = (

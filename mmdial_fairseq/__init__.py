@@ -5,6 +5,8 @@ import pkgutil
 import sys
 from typing import Any
 
+from mmdial_fairseq.compat.quiet import import_fairseq
+
 __all__ = ["load", "register"]
 
 
@@ -13,7 +15,8 @@ def register() -> None:
 
     `--user-dir` and importing this package after fairseq both do it for you.
     """
-    importlib.import_module(f"{__name__}.compat").install()
+    import_fairseq()
+    importlib.import_module(f"{__name__}.compat.patches").install()
     for kind in ("criterions", "models", "tasks"):
         package = importlib.import_module(f"{__name__}.{kind}")
         for module in pkgutil.iter_modules(package.__path__):

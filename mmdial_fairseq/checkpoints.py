@@ -10,15 +10,8 @@ from fairseq import checkpoint_utils, utils
 from fairseq.models import ARCH_MODEL_REGISTRY
 
 import mmdial_fairseq
-from mmdial_fairseq.compat import peek_checkpoint
-from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.data.saved import Saved
 from mmdial_fairseq.errors import InputError
-
-
-def read_card(path: str | Path) -> Card:
-    """What a checkpoint remembers of its data, without building its model."""
-    mmdial_fairseq.register()
-    return Card.from_state(peek_checkpoint(path).get("task_state"), path)
 
 
 def load_checkpoint(
@@ -40,12 +33,15 @@ def load_checkpoint(
     utils.import_user_module(Namespace(user_dir=user_dir and str(user_dir)))
     paths = utils.split_paths(str(path))
     for each in paths:
-        state = peek_checkpoint(each)
-        card = Card.from_state(state.get("task_state"), each)
-        if task and card.task != task:
-            raise InputError(f"{each} is for --task {card.task}; one for {task} is needed here.")
-        if (arch := state["cfg"]["model"]["_name"]) not in ARCH_MODEL_REGISTRY:
-            raise InputError(f"{each} is a {arch}, from a plugin. Name the plugin with --user-dir.")
+        saved = Saved.read(each)
+        if task and saved.card.task != task:
+            raise InputError(
+                f"{each} is for --task {saved.card.task}; one for {task} is needed here."
+            )
+        if saved.arch not in ARCH_MODEL_REGISTRY:
+            raise InputError(
+                f"{each} is a {saved.arch}, from a plugin. Name the plugin with --user-dir."
+            )
     overrides = {
         name: str(value) if isinstance(value, Path) else value
         for name, value in {"num_shards": 1, "shard_id": 0, **flags}.items()

@@ -47,3 +47,13 @@ def test_every_fairseq_flag_of_ours_has_help():
         for field in dataclasses.fields(config):
             no_flag = field.name == "_name" or str(field.default).startswith("${")
             assert no_flag or field.metadata.get("help"), (config, field.name)
+
+
+def test_the_api_prints_nothing_and_leaves_the_callers_log_alone():
+    code = (
+        "import logging, mmdial_fairseq\n"
+        "mmdial_fairseq.load('tests/stored/openvidial/no_visual.pt').reply(['Hi'])\n"
+        "assert (logging.root.handlers, logging.root.level) == ([], logging.WARNING)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

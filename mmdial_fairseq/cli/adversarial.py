@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
+from typer import Option
 
 from mmdial_fairseq.cli import evaluation_options, model_options
 from mmdial_fairseq.errors import InputError
@@ -15,30 +15,26 @@ def main(
     data: model_options.DataArgument,
     valid: Annotated[
         list[Path],
-        typer.Option(help="A system's output on valid, which trains its judge. Repeatable."),
+        Option(help="A system's output on valid, which trains its judge. Repeatable."),
     ],
-    test: Annotated[
-        list[Path], typer.Option(help="Each system's output on test, in the same order.")
-    ],
+    test: Annotated[list[Path], Option(help="Each system's output on test, in the same order.")],
     controls: Annotated[
-        bool, typer.Option(help="Also judge the human replies themselves, and random turns.")
+        bool, Option(help="Also judge the human replies themselves, and random turns.")
     ] = True,
     arch: Annotated[
         Literal["text_judge", "coarse_judge", "fine_judge"] | None,
-        typer.Option(help="What the judge sees.", show_default="coarse_judge, if DATA allows"),
+        Option(help="What the judge sees.", show_default="coarse_judge, if DATA allows"),
     ] = None,
-    updates: Annotated[
-        int, typer.Option(min=1, help="Most training updates for each judge.")
-    ] = 1000,
+    updates: Annotated[int, Option(min=1, help="Most training updates for each judge.")] = 1000,
     train_flags: Annotated[
         Any,
-        typer.Option(
+        Option(
             parser=shlex.split,
             metavar="FLAGS",
             help="More flags for fairseq-train, as '--encoder-layers 3 --seed 2'.",
         ),
     ] = "",
-    feature_set: Annotated[str | None, typer.Option(help="Which named features to read.")] = None,
+    feature_set: Annotated[str | None, Option(help="Which named features to read.")] = None,
     cpu: model_options.CpuOption = False,
     style: evaluation_options.FormatOption = TableFormat.terminal,
     as_json: evaluation_options.JsonOption = False,

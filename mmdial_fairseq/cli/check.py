@@ -1,4 +1,4 @@
-"""`mmdial check`"""
+"""`mmdial check`."""
 
 from typing import Annotated
 

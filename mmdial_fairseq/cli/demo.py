@@ -1,9 +1,9 @@
-"""`mmdial demo`"""
+"""`mmdial demo`."""
 
 import importlib
 import shutil
 from pathlib import Path
-from typing import Annotated, Literal, Optional
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -17,7 +17,7 @@ def main(
         Literal["openvidial", "visdial"], Argument(help="Which paper to show.")
     ] = "openvidial",
     directory: Annotated[
-        Optional[Path],
+        Path | None,
         Option(
             "--dir",
             help="A new directory to work in. Default: mmdial-demo/TASK, which each run replaces.",

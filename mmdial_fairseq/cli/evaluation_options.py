@@ -6,7 +6,7 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from mmdial_fairseq.reports.tables import Table, TableFormat
 
@@ -20,37 +20,37 @@ class Tokenize(str, Enum):
     none = "none"
 
 
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
 FormatOption = Annotated[
-    TableFormat, typer.Option("--format", help="How to write tables. LaTeX needs booktabs.")
+    TableFormat, Option("--format", help="How to write tables. LaTeX needs booktabs.")
 ]
 IntervalsOption = Annotated[
     bool | None,
-    typer.Option(
+    Option(
         help="Show intervals, and paired tests against the first system.",
         show_default="with several systems",
     ),
 ]
 TokenizeOption = Annotated[
     Tokenize,
-    typer.Option(
+    Option(
         help="How BLEU and Dist split text. auto is moses, unless the file says that its data "
         "was prepared with --pretokenized."
     ),
 ]
 SystemsArgument = Annotated[
     list[Path],
-    typer.Argument(
+    Argument(
         metavar="OUTPUT...",
         help="For each system, what fairseq-generate printed or its --nbest-out file.",
     ),
 ]
 RawOption = Annotated[
-    Path | None, typer.Option(help="The raw corpus, whose SPLIT_images folder holds the frames.")
+    Path | None, Option(help="The raw corpus, whose SPLIT_images folder holds the frames.")
 ]
-SplitOption = Annotated[str, typer.Option(help="The split that was generated.")]
-SampleSeedOption = Annotated[int, typer.Option(min=0, help="Decides the random sample.")]
-TurnsOption = Annotated[int, typer.Option(min=1, help="Most turns of context to show.")]
+SplitOption = Annotated[str, Option(help="The split that was generated.")]
+SampleSeedOption = Annotated[int, Option(min=0, help="Decides the random sample.")]
+TurnsOption = Annotated[int, Option(min=1, help="Most turns of context to show.")]
 
 
 def is_pretokenized(tokenize: Tokenize, outputs: Iterable["Output"]) -> bool:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from mmdial_fairseq.cli import model_options as options
 from mmdial_fairseq.cli.evaluation_options import print_json
@@ -12,21 +12,21 @@ from mmdial_fairseq.errors import InputError
 
 def main(
     data: options.DataArgument,
-    path: Annotated[str, typer.Option(help="A DualVD checkpoint.")],
-    out: Annotated[Path | None, typer.Option(help="The HTML page to write.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the same as JSON.")] = False,
-    split: Annotated[str, typer.Option(help="The split to take dialogs from.")] = "valid",
+    path: Annotated[str, Option(help="A DualVD checkpoint.")],
+    out: Annotated[Path | None, Option(help="The HTML page to write.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the same as JSON.")] = False,
+    split: Annotated[str, Option(help="The split to take dialogs from.")] = "valid",
     images: Annotated[
         Path | None,
-        typer.Option(help="A folder of images, each named with its id as the last number."),
+        Option(help="A folder of images, each named with its id as the last number."),
     ] = None,
     image_id: Annotated[
-        list[int] | None, typer.Option(help="Explain the dialog about this image. May be repeated.")
+        list[int] | None, Option(help="Explain the dialog about this image. May be repeated.")
     ] = None,
     dialogs: Annotated[
-        int, typer.Option(min=1, help="Without --image-id: how many, from the first.")
+        int, Option(min=1, help="Without --image-id: how many, from the first.")
     ] = 5,
-    top: Annotated[int, typer.Option(min=1, help="Answers to show, besides the true one.")] = 3,
+    top: Annotated[int, Option(min=1, help="Answers to show, besides the true one.")] = 3,
     feature_set: options.FeatureSetOption = None,
     precision: options.PrecisionOption = "auto",
     cpu: options.CpuOption = False,

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from mmdial_fairseq.cli import evaluation_options, model_options
 from mmdial_fairseq.reports.tables import TableFormat
@@ -11,11 +11,11 @@ from mmdial_fairseq.reports.tables import TableFormat
 def main(
     data: model_options.DataArgument,
     path: Annotated[
-        str, typer.Option(help="A generator or a DualVD checkpoint, or an ensemble as a.pt:b.pt.")
+        str, Option(help="A generator or a DualVD checkpoint, or an ensemble as a.pt:b.pt.")
     ],
-    split: Annotated[str, typer.Option(help="The split to score.")] = "valid",
+    split: Annotated[str, Option(help="The split to score.")] = "valid",
     batch_size: Annotated[
-        int | None, typer.Option(min=1, help="Samples a batch.", show_default="64; 15 for DualVD")
+        int | None, Option(min=1, help="Samples a batch.", show_default="64; 15 for DualVD")
     ] = None,
     feature_set: model_options.FeatureSetOption = None,
     precision: model_options.PrecisionOption = "auto",

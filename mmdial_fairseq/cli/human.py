@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from mmdial_fairseq.cli import evaluation_options as options
 from mmdial_fairseq.errors import InputError
@@ -13,11 +13,11 @@ from mmdial_fairseq.reports.tables import TableFormat
 def export(
     outputs: options.SystemsArgument,
     out: Annotated[
-        Path, typer.Option(help="The page to write. Its key goes beside it, as NAME.key.json.")
+        Path, Option(help="The page to write. Its key goes beside it, as NAME.key.json.")
     ] = Path("study.html"),
     raw: options.RawOption = None,
     split: options.SplitOption = "test",
-    samples: Annotated[int, typer.Option(min=1, help="How many contexts to rate.")] = 100,
+    samples: Annotated[int, Option(min=1, help="How many contexts to rate.")] = 100,
     seed: options.SampleSeedOption = 1,
     turns: options.TurnsOption = 3,
 ) -> None:
@@ -44,8 +44,8 @@ def export(
 
 
 def report(
-    key: Annotated[Path, typer.Argument(help="The .key.json file that export wrote.")],
-    ratings: Annotated[list[Path], typer.Argument(help="The file that each rater saved.")],
+    key: Annotated[Path, Argument(help="The .key.json file that export wrote.")],
+    ratings: Annotated[list[Path], Argument(help="The file that each rater saved.")],
     style: options.FormatOption = TableFormat.terminal,
     as_json: options.JsonOption = False,
 ) -> None:

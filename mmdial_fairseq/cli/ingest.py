@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from rich.table import Table
 from typer import Argument, Option
 
 from mmdial_fairseq.console import console
+from mmdial_fairseq.reports.tables import Table
 from mmdial_fairseq.vision.extra import require_extra
 
 ENOUGH_VIDEOS = 10
@@ -47,7 +47,8 @@ def main(
 ) -> None:
     """Turn videos with subtitles, or chat logs, into a corpus for `extract` and `prepare`."""
     require_extra("av", "pysubs2")
-    from mmdial_fairseq.vision.ingest.corpus import assign_splits, check_target, write_corpus
+    from mmdial_fairseq.vision.ingest.corpus import check_target, write_corpus
+    from mmdial_fairseq.vision.ingest.division import assign_splits
     from mmdial_fairseq.vision.ingest.sources import open_sources
 
     check_target(raw, overwrite=overwrite)
@@ -56,9 +57,9 @@ def main(
     assignment = assign_splits(opened, by_video=unit == "video", valid=valid, test=test, seed=seed)
     splits = write_corpus(opened, assignment, raw, max_side)
 
-    table = Table("split", "episodes", "turns", "without an image")
-    for split in splits:
-        counts = (split.episodes, split.turns, split.without_image)
-        table.add_row(split.name, *(f"{len(items):,}" for items in counts))
-    console.print(table)
+    rows = [
+        [split.name, *(f"{len(n):,}" for n in (split.episodes, split.turns, split.without_image))]
+        for split in splits
+    ]
+    console.print(Table(["Split", "Episodes", "Turns", "Without an image"], rows).render())
     console.print(f"Split by {unit}. Next: mmdial extract {raw}")

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-DataArgument = Annotated[Path, typer.Argument(help="A prepared directory.")]
+DataArgument = Annotated[Path, Argument(help="A prepared directory.")]
 FeatureSetOption = Annotated[
-    str | None, typer.Option(help="Which named features to read.", show_default="the checkpoint's")
+    str | None, Option(help="Which named features to read.", show_default="the checkpoint's")
 ]
 PrecisionOption = Annotated[
-    str, typer.Option(help="auto (bf16 where the hardware has it), fp32, bf16 or int8.")
+    str, Option(help="auto (bf16 where the hardware has it), fp32, bf16 or int8.")
 ]
-CpuOption = Annotated[bool, typer.Option("--cpu", help="Use the CPU even if there is a GPU.")]
+CpuOption = Annotated[bool, Option("--cpu", help="Use the CPU even if there is a GPU.")]
 UserDirOption = Annotated[
-    Path | None, typer.Option(help="Your own plugin, if the checkpoint's architecture is from one.")
+    Path | None, Option(help="Your own plugin, if the checkpoint's architecture is from one.")
 ]

@@ -1,7 +1,7 @@
-"""`mmdial prepare openvidial`"""
+"""`mmdial prepare openvidial`."""
 
 from pathlib import Path
-from typing import Annotated, Optional
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -10,11 +10,11 @@ def main(
     raw: Annotated[Path, Argument(help="Folder with SPLIT.origin.txt and SPLIT.dialogue.jsonl.")],
     data: Annotated[Path, Argument(help="Directory to write, for fairseq-train to read.")],
     vocab_size: Annotated[
-        Optional[int],
+        int | None,
         Option(min=1, help="Symbols to learn. Default: 30,000, or fewer for a small corpus."),
     ] = None,
     tokenizer_from: Annotated[
-        Optional[Path], Option(help="Reuse the vocabulary of this DATA, to fine-tune its models.")
+        Path | None, Option(help="Reuse the vocabulary of this DATA, to fine-tune its models.")
     ] = None,
     pretokenized: Annotated[
         bool, Option("--pretokenized", help="The text is already tokenized: BLEU must not redo it.")

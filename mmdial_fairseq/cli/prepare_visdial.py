@@ -3,53 +3,47 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 
 def main(
-    dialogs: Annotated[Path, typer.Argument(help="One split's dialogs, in VisDial's JSON layout.")],
-    data: Annotated[Path, typer.Argument(help="The directory to write, or to add this split to.")],
-    split: Annotated[
-        str, typer.Option(help="Its name. train comes first: it builds the vocabulary.")
-    ],
+    dialogs: Annotated[Path, Argument(help="One split's dialogs, in VisDial's JSON layout.")],
+    data: Annotated[Path, Argument(help="The directory to write, or to add this split to.")],
+    split: Annotated[str, Option(help="Its name. train comes first: it builds the vocabulary.")],
     features: Annotated[
         Path | None,
-        typer.Option(help="Regions: an h5, read where it lies, or bottom-up attention's .tsv."),
+        Option(help="Regions: an h5, read where it lies, or bottom-up attention's .tsv."),
     ] = None,
     captions: Annotated[
-        Path | None, typer.Option(help="Dense captions, in DualVD's or DenseCap's JSON.")
+        Path | None, Option(help="Dense captions, in DualVD's or DenseCap's JSON.")
     ] = None,
-    dense: Annotated[
-        Path | None, typer.Option(help="Dense relevance annotations, for NDCG.")
-    ] = None,
+    dense: Annotated[Path | None, Option(help="Dense relevance annotations, for NDCG.")] = None,
     glove: Annotated[
         Path | None,
-        typer.Option(help="Word vectors to start from: GloVe or word2vec text, or a .json table."),
+        Option(help="Word vectors to start from: GloVe or word2vec text, or a .json table."),
     ] = None,
     elmo: Annotated[
-        Path | None, typer.Option(help="A frozen vector for each word, in the same formats.")
+        Path | None, Option(help="A frozen vector for each word, in the same formats.")
     ] = None,
     feature_set: Annotated[
-        str, typer.Option(help="A name for these --features. Other sets are kept.")
+        str, Option(help="A name for these --features. Other sets are kept.")
     ] = "default",
     copy_features: Annotated[
-        bool, typer.Option("--copy-features", help="Write a float16 copy of them into DATA.")
+        bool, Option("--copy-features", help="Write a float16 copy of them into DATA.")
     ] = False,
     tokenizer_from: Annotated[
-        Path | None, typer.Option(help="Take the vocabulary of this DATA or checkpoint.")
+        Path | None, Option(help="Take the vocabulary of this DATA or checkpoint.")
     ] = None,
     min_count: Annotated[
-        int, typer.Option(min=1, help="A word that train has less often is unknown.")
+        int, Option(min=1, help="A word that train has less often is unknown.")
     ] = 5,
     options: Annotated[
-        int, typer.Option(min=2, max=1000, help="Options to build a round, if DIALOGS has none.")
+        int, Option(min=2, max=1000, help="Options to build a round, if DIALOGS has none.")
     ] = 100,
-    seed: Annotated[int, typer.Option(min=0, help="Decides the options that are built.")] = 1,
+    seed: Annotated[int, Option(min=0, help="Decides the options that are built.")] = 1,
     overwrite: Annotated[
         bool,
-        typer.Option(
-            "--overwrite", help="Let DATA's vocabulary change, which drops its other splits."
-        ),
+        Option("--overwrite", help="Let DATA's vocabulary change, which drops its other splits."),
     ] = False,
 ) -> None:
     """Add one split of VisDial, or of your own dialogs in its layout, to DATA."""

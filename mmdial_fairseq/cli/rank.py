@@ -3,22 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from mmdial_fairseq.cli import model_options as options
 
 
 def main(
     data: options.DataArgument,
-    path: Annotated[
-        str, typer.Option(help="A checkpoint, or a.pt:b.pt to average their probabilities.")
-    ],
-    out: Annotated[Path, typer.Option(help="The JSON file to write.")],
-    split: Annotated[str, typer.Option(help="The split to rank.")] = "test",
-    batch_size: Annotated[int, typer.Option(min=1, help="Dialogs a batch.")] = 15,
-    num_workers: Annotated[
-        int, typer.Option(min=0, help="Loader processes; a GPU needs a few.")
-    ] = 0,
+    path: Annotated[str, Option(help="A checkpoint, or a.pt:b.pt to average their probabilities.")],
+    out: Annotated[Path, Option(help="The JSON file to write.")],
+    split: Annotated[str, Option(help="The split to rank.")] = "test",
+    batch_size: Annotated[int, Option(min=1, help="Dialogs a batch.")] = 15,
+    num_workers: Annotated[int, Option(min=0, help="Loader processes; a GPU needs a few.")] = 0,
     feature_set: options.FeatureSetOption = None,
     precision: options.PrecisionOption = "auto",
     cpu: options.CpuOption = False,

@@ -3,23 +3,23 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from mmdial_fairseq.cli import evaluation_options as options
 
 
 def main(
     outputs: options.SystemsArgument,
-    out: Annotated[Path, typer.Option(help="The page to write.")] = Path("report.html"),
+    out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
     raw: options.RawOption = None,
     split: options.SplitOption = "test",
-    samples: Annotated[int, typer.Option(min=1, help="How many replies to show.")] = 20,
+    samples: Annotated[int, Option(min=1, help="How many replies to show.")] = 20,
     seed: options.SampleSeedOption = 1,
     changed: Annotated[
-        bool, typer.Option("--changed", help="Sample only replies that MI changed.")
+        bool, Option("--changed", help="Sample only replies that MI changed.")
     ] = False,
     ids: Annotated[
-        list[int] | None, typer.Option("--id", help="Show this reply, not a sample. Repeatable.")
+        list[int] | None, Option("--id", help="Show this reply, not a sample. Repeatable.")
     ] = None,
     turns: options.TurnsOption = 3,
 ) -> None:

@@ -4,17 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from mmdial_fairseq.cli import evaluation_options as options
+from mmdial_fairseq.console import notices
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.reports.tables import TableFormat
 
 
 def main(
     outputs: options.SystemsArgument = [],  # noqa: B006 (typer copies it)
-    hyp: Annotated[Path | None, typer.Option(help="Plain replies, one a line.")] = None,
-    ref: Annotated[Path | None, typer.Option(help="Their references, one a line.")] = None,
+    hyp: Annotated[Path | None, Option(help="Plain replies, one a line.")] = None,
+    ref: Annotated[Path | None, Option(help="Their references, one a line.")] = None,
     tokenize: options.TokenizeOption = options.Tokenize.auto,
     intervals: options.IntervalsOption = None,
     style: options.FormatOption = TableFormat.terminal,
@@ -35,7 +36,7 @@ def main(
     first = next(iter(systems.values()))
     pretokenized = options.is_pretokenized(tokenize, systems.values())
     for caveat in caveats(first, pretokenized=pretokenized):
-        typer.echo(f"warning: {caveat}", err=True)
+        notices.print(f"warning: {caveat}")
 
     scores = score_systems(systems, pretokenized=pretokenized)
     signature = bleu_signature(pretokenized)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from mmdial_fairseq.cli import evaluation_options as options
 from mmdial_fairseq.errors import InputError
@@ -13,15 +13,13 @@ from mmdial_fairseq.reports.tables import TableFormat
 
 def main(
     submissions: Annotated[
-        list[Path], typer.Argument(metavar="RANKS...", help="A submission file for each system.")
+        list[Path], Argument(metavar="RANKS...", help="A submission file for each system.")
     ],
     dialogs: Annotated[
         Path,
-        typer.Option(
-            help="The split's dialog file or, if its options were built, DATA/SPLIT.dialogs."
-        ),
+        Option(help="The split's dialog file or, if its options were built, DATA/SPLIT.dialogs."),
     ],
-    dense: Annotated[Path | None, typer.Option(help="Its dense annotations, for NDCG.")] = None,
+    dense: Annotated[Path | None, Option(help="Its dense annotations, for NDCG.")] = None,
     intervals: options.IntervalsOption = None,
     style: options.FormatOption = TableFormat.terminal,
     as_json: options.JsonOption = False,

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+from typer import Argument, Option
 
 from mmdial_fairseq.cli import evaluation_options as options
+from mmdial_fairseq.console import notices
 from mmdial_fairseq.reports.tables import TableFormat
 
 Metric = Literal[
@@ -16,11 +17,11 @@ Metric = Literal[
 def main(
     nbest: Annotated[
         list[Path],
-        typer.Argument(help="The --nbest-out file of the valid split, or all of its shards."),
+        Argument(help="The --nbest-out file of the valid split, or all of its shards."),
     ],
-    metric: Annotated[Metric, typer.Option(help="What to maximise.")] = "bleu2",
+    metric: Annotated[Metric, Option(help="What to maximise.")] = "bleu2",
     min_dist2: Annotated[
-        float, typer.Option(min=0, max=1, help="Accept only weights that reach this Dist-2.")
+        float, Option(min=0, max=1, help="Accept only weights that reach this Dist-2.")
     ] = 0,
     tokenize: options.TokenizeOption = options.Tokenize.auto,
     as_json: options.JsonOption = False,
@@ -34,7 +35,7 @@ def main(
     output = read_nbest(nbest)
     pretokenized = options.is_pretokenized(tokenize, [output])
     for caveat in caveats(output, pretokenized=pretokenized):
-        typer.echo(f"warning: {caveat}", err=True)
+        notices.print(f"warning: {caveat}")
 
     tuning = tune(output, metric, pretokenized=pretokenized, min_dist2=min_dist2)
     if as_json:

@@ -1,20 +1,19 @@
 """Cross-entropy over a question's options, and VisDial's metrics in validation."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.criterions import register_criterion
 from fairseq.dataclass import FairseqDataclass
-from fairseq.logging import metrics
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mmdial_fairseq.criterions.summed import SummedCriterion
 from mmdial_fairseq.data.visdial.batch import Batch
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.metrics.ranking import HEADINGS, ranks_of, round_metrics
+from mmdial_fairseq.metrics.ranking import ranks_of, round_metrics
 from mmdial_fairseq.models.base import option
 
 
@@ -26,7 +25,7 @@ class RankingConfig(FairseqDataclass):
 
 
 @register_criterion("dualvd_ranking", dataclass=RankingConfig)
-class RankingCriterion(FairseqCriterion):
+class RankingCriterion(SummedCriterion):
     def __init__(self, task: Any, dense_weight: float) -> None:
         super().__init__(task)
         if not 0 <= dense_weight <= 1:
@@ -45,7 +44,7 @@ class RankingCriterion(FairseqCriterion):
             "nsentences": sample["nsentences"],
             "sample_size": len(scores),
         }
-        return loss, len(scores), log if model.training else log | _metric_sums(scores, sample)
+        return loss, len(scores), log if model.training else log | self._metrics(scores, sample)
 
     def _targets(self, sample: Batch, scores: Tensor) -> Tensor:
         """A distribution over each round's options."""
@@ -53,30 +52,10 @@ class RankingCriterion(FairseqCriterion):
         relevance = F.normalize(sample["relevance"].type_as(scores), p=1, dim=-1)
         return truth.lerp(relevance, self.dense_weight * relevance.sum(dim=-1, keepdim=True))
 
-    @staticmethod
-    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
-        def total(key: str) -> float:
-            return float(sum(log.get(key, 0) for log in logging_outputs))
-
-        rounds = total("sample_size")
-        metrics.log_scalar("loss", total("loss") / rounds / math.log(2), rounds, round=3)
-        for name in HEADINGS:
-            if count := total(f"{name}_rounds"):
-                metrics.log_scalar(name, total(name) / count, count, round=5)
-
-    @staticmethod
-    def logging_outputs_can_be_summed() -> bool:
-        return True
-
-
-def _metric_sums(scores: Tensor, sample: Batch) -> dict[str, float]:
-    ranks = ranks_of(scores.detach().cpu().numpy(), sample["tiebreaks"].cpu().numpy())
-    sums = {}
-    for name, values in round_metrics(
-        ranks, sample["truth"].cpu().numpy(), sample["relevance"].cpu().numpy()
-    ).items():
-        sums[name], sums[f"{name}_rounds"] = (
-            float(np.nansum(values)),
-            float(np.isfinite(values).sum()),
-        )
-    return sums
+    def _metrics(self, scores: Tensor, sample: Batch) -> dict[str, float]:
+        ranks = ranks_of(scores.detach().cpu().numpy(), sample["tiebreaks"].cpu().numpy())
+        truth, relevance = sample["truth"].cpu().numpy(), sample["relevance"].cpu().numpy()
+        log: dict[str, float] = {}
+        for name, values in round_metrics(ranks, truth, relevance).items():
+            log |= self.tally(name, float(np.nansum(values)), int(np.isfinite(values).sum()))
+        return log

@@ -1,15 +1,14 @@
 """Eq. 9 and 13: a reply should fit its own image and not others."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from fairseq import metrics
-from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.criterions import register_criterion
 from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
+from mmdial_fairseq.criterions.summed import SummedCriterion
 from mmdial_fairseq.data.openvidial.pairs import PairBatch
 
 
@@ -19,7 +18,7 @@ class NegativeSamplingConfig(FairseqDataclass):
 
 
 @register_criterion("negative_sampling", dataclass=NegativeSamplingConfig)
-class NegativeSampling(FairseqCriterion):
+class NegativeSampling(SummedCriterion):
     """-log q(own) - sum log(1 - q(other)). The paper's +log q(other) has no lower bound."""
 
     def forward(
@@ -34,23 +33,9 @@ class NegativeSampling(FairseqCriterion):
         size = int(real[:, 0].sum())
         log = {
             "loss": loss.detach(),
-            "wins": (wins * real[:, 1:]).sum(),
-            "pairs": real[:, 1:].sum(),
             "ntokens": sample["ntokens"],
             "nsentences": sample["nsentences"],
             "sample_size": size,
+            **self.tally("accuracy", (wins * real[:, 1:]).sum(), real[:, 1:].sum()),
         }
         return loss, size, log
-
-    @staticmethod
-    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
-        loss, size, wins, pairs = (
-            float(sum(log.get(key, 0) for log in logging_outputs))
-            for key in ("loss", "sample_size", "wins", "pairs")
-        )
-        metrics.log_scalar("loss", loss / max(size, 1) / math.log(2), size, round=3)
-        metrics.log_scalar("accuracy", wins / max(pairs, 1), pairs, round=4)
-
-    @staticmethod
-    def logging_outputs_can_be_summed() -> bool:
-        return True

@@ -144,6 +144,12 @@ class FeatureFile:
             )
 
 
+def require_float16_range(values: np.ndarray, what: str) -> None:
+    """For features that are not in a `FeatureFile`, which checks its own."""
+    if not np.abs(values).max(initial=0) <= FLOAT16_MAX:
+        raise InputError(f"{what} hold NaN or a value beyond ±{FLOAT16_MAX:.0f}.")
+
+
 def _regions(ndim: int, limit: int | None) -> tuple[slice, ...]:
     return (slice(None), *[slice(limit)] * (ndim - 2))
 

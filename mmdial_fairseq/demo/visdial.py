@@ -70,18 +70,10 @@ def run_demo(directory: Path) -> None:
     shell.run(f"{on_test('explain', 'dualvd')} {page}", logs / "explain.log")
 
     console.rule("Which part answers which kind of question")
-    rows = [
-        [
-            name,
-            *(
-                f"{share:.0%}"
-                for share in accuracy_by_kind(
-                    raw / "test.json", directory / f"{arch}.json"
-                ).values()
-            ),
-        ]
-        for arch, name in SYSTEMS.items()
-    ]
+    rows = []
+    for arch, name in SYSTEMS.items():
+        shares = accuracy_by_kind(raw / "test.json", directory / f"{arch}.json")
+        rows.append([name, *(f"{share:.0%}" for share in shares.values())])
     notes = [
         f"The share of {SIZES['test']} test questions of each kind that were answered correctly; "
         "guessing gets about 25%. The data is generated.",

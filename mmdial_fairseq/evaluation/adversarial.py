@@ -21,9 +21,9 @@ from mmdial_fairseq.evaluation.episodes import from_other_episodes, locate_repli
 from mmdial_fairseq.evaluation.replies import Output
 from mmdial_fairseq.files import write_text
 from mmdial_fairseq.metrics.bootstrap import Scores, bootstrap
-from mmdial_fairseq.modules.precision import device_of
 
-CONTROLS = HUMAN_CONTROL, RANDOM_CONTROL = "(human replies)", "(random turns)"
+RANDOM_CONTROL = "(random turns)"
+CONTROLS = ("(human replies)", RANDOM_CONTROL)
 HELD_OUT = 8  # one episode of valid in so many chooses the checkpoint
 VALIDATIONS = 20
 TRAINING = """
@@ -97,7 +97,7 @@ def judge(
     dataset = task.dataset("test")
     with task.autocast(model):
         log_odds = score_samples(
-            dataset, lambda batch: model(**batch["net_input"]), device_of(model), 64, "Judging"
+            dataset, lambda batch: model(**batch["net_input"]), model, 64, "Judging"
         )
     outcomes = np.eye(4)[2 * dataset.human + (log_odds > 0)]
     return bootstrap(outcomes, _shares, test.episodes)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from fairseq.utils import apply_to_sample
 
 from mmdial_fairseq.console import track
+from mmdial_fairseq.data.device import beside
 from mmdial_fairseq.data.openvidial.dataset import TurnDataset
 
 
@@ -15,7 +15,7 @@ from mmdial_fairseq.data.openvidial.dataset import TurnDataset
 def score_samples(
     dataset: TurnDataset,
     score: Callable[[Any], torch.Tensor],
-    device: torch.device,
+    model: torch.nn.Module,
     batch_size: int,
     description: str,
 ) -> np.ndarray:
@@ -23,6 +23,5 @@ def score_samples(
     scores, order = np.empty(len(dataset)), dataset.ordered_indices()
     for start in track(range(0, len(order), batch_size), description):
         indices = order[start : start + batch_size]
-        batch = apply_to_sample(lambda tensor: tensor.to(device), dataset.batch(indices))
-        scores[indices] = score(batch).cpu().numpy()
+        scores[indices] = score(beside(model, dataset.batch(indices))).cpu().numpy()
     return scores

@@ -13,7 +13,6 @@ from mmdial_fairseq.evaluation.batches import score_samples
 from mmdial_fairseq.evaluation.episodes import from_other_episodes
 from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap_ratio
 from mmdial_fairseq.models.generators import BackwardText, Generator
-from mmdial_fairseq.modules.precision import device_of
 
 
 def openvidial_grounding(
@@ -38,7 +37,7 @@ def openvidial_grounding(
         return (math.log(len(models)) - torch.stack(each).logsumexp(0)).sum(1)
 
     def loss(dataset: ReplyDataset, description: str) -> Estimate:
-        losses = score_samples(dataset, batch_loss, device_of(models[0]), batch_size, description)
+        losses = score_samples(dataset, batch_loss, models[0], batch_size, description)
         return bootstrap_ratio(losses, own.sizes, own.turns.episode[own.positions])
 
     return loss(own, "Scoring with own images"), loss(swapped, "Scoring with other images")

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs
 from mmdial_fairseq.generation.ranking import Ranker
+from mmdial_fairseq.text import printable
 
 
 class BestAnswers:
@@ -48,5 +49,4 @@ class BestAnswers:
         )
 
     def _spelled(self, sentence: int) -> Tensor:
-        text = self.dialogs.text(sentence)  # a control character would act on the terminal
-        return self.spelling.encode_line("".join(c if c.isprintable() else " " for c in text))
+        return self.spelling.encode_line(printable(self.dialogs.text(sentence)))

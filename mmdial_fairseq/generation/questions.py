@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mmdial_fairseq.data.features import FLOAT16_MAX, MAX_REGIONS
+from mmdial_fairseq.data.features import MAX_REGIONS, require_float16_range
 from mmdial_fairseq.data.visdial.corpus import Corpus
 from mmdial_fairseq.data.visdial.dialogs import (
     UNKNOWN,
@@ -94,6 +94,5 @@ def _regions(question: Question, widths: dict[str, int]) -> dict[str, NDArray]:
                 f"The image's {name} have shape {values.shape}. The model takes {expected}, "
                 f"for at most {MAX_REGIONS} regions."
             )
-        if not np.abs(values).max(initial=0) <= FLOAT16_MAX:
-            raise InputError(f"The image's {name} hold NaN or a value beyond ±{FLOAT16_MAX:.0f}.")
+        require_float16_range(values, f"The image's {name}")
     return regions

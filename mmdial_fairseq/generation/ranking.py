@@ -4,15 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
-from fairseq import utils
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from mmdial_fairseq.data.device import beside
 from mmdial_fairseq.data.visdial.batch import Batch
 from mmdial_fairseq.data.visdial.dataset import VisDialDataset
 from mmdial_fairseq.data.visdial.tree import prefix_tree
@@ -21,10 +20,8 @@ from mmdial_fairseq.metrics.ranking import ranks_of
 from mmdial_fairseq.models.dualvd import DualVD
 from mmdial_fairseq.modules.dualvd.decoder import score_options
 from mmdial_fairseq.modules.dualvd.inputs import Options
-from mmdial_fairseq.modules.precision import device_of
 
 ANSWERS_AT_ONCE = 4096
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ class Ranker:
         dataset: VisDialDataset,
         autocast: Callable[[], AbstractContextManager[object]],
     ) -> None:
-        self.models, self.autocast, self.device = models, autocast, device_of(models[0])
+        self.models, self.autocast = models, autocast
         offered = np.zeros(len(dataset.corpus.tokens), bool)
         for turn in dataset.rounds:
             offered[dataset.corpus.dialogs.options[turn]] = True
@@ -54,12 +51,11 @@ class Ranker:
         tokens, mask = dataset.corpus.tokens.padded(ids, limit=dataset.max_sentence_len)
         # Sorted, so that answers with the same beginning are encoded together.
         distinct, first, row = np.unique(tokens, axis=0, return_index=True, return_inverse=True)
-        self.rows = torch.zeros(
-            len(offered), dtype=torch.long, device=self.device
-        )  # by sentence id
-        self.rows[ids] = torch.from_numpy(row.ravel()).to(self.device)
+        rows = np.zeros(len(offered), np.int64)  # by sentence id
+        rows[ids] = row.ravel()
+        self.rows = beside(models[0], torch.from_numpy(rows))
         parts = np.array_split(first, math.ceil(len(distinct) / ANSWERS_AT_ONCE))
-        trees = [self._on_device(prefix_tree(tokens[part], mask[part])) for part in parts]
+        trees = [beside(models[0], prefix_tree(tokens[part], mask[part])) for part in parts]
         with torch.no_grad(), autocast():
             self.answers = [
                 torch.cat([model.encode_answers(tree).float() for tree in trees])
@@ -71,7 +67,7 @@ class Ranker:
         for batch in DataLoader(
             dataset, batch_size, collate_fn=dataset.collater, num_workers=workers
         ):
-            yield from self.rank(self._on_device(batch))
+            yield from self.rank(beside(self.models[0], batch))
 
     @torch.no_grad()
     def rank(self, batch: Batch) -> list[Ranking]:
@@ -103,6 +99,3 @@ class Ranker:
                 zip(batch["id"].tolist(), mask.sum(1).tolist(), strict=True)
             )
         ]
-
-    def _on_device(self, tensors: T) -> T:
-        return utils.apply_to_sample(lambda tensor: tensor.to(self.device), tensors)

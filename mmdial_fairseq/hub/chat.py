@@ -8,6 +8,7 @@ from typing import Any
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.files import read_lines
+from mmdial_fairseq.text import printable
 from mmdial_fairseq.vision.pictures import read_picture
 
 HELP = """\
@@ -47,7 +48,7 @@ class Chat:
             return HELP
         else:
             self._rivals = self._answer(line) if self.answers else self._reply(line)
-            return f"bot> {_printable(self._rivals[0].text)}"
+            return f"bot> {printable(self._rivals[0].text)}"
         return ""
 
     def show(self, path: Path | None) -> None:
@@ -90,9 +91,4 @@ def _scored(rival: Any) -> str:
         for value in (values if isinstance(values, list) else [values])
         if isinstance(value, float)
     ]
-    return f"  {'  '.join(scores)}  {_printable(rival.text)}"
-
-
-def _printable(text: str) -> str:
-    """A model can spell any byte, and a terminal would obey an escape sequence."""
-    return "".join(filter(str.isprintable, text))
+    return f"  {'  '.join(scores)}  {printable(rival.text)}"

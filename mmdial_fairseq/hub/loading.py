@@ -39,14 +39,15 @@ def load(
     mmdial_fairseq.register()
     from fairseq.dataclass.configs import GenerationConfig
 
-    from mmdial_fairseq.checkpoints import load_checkpoint, read_card
+    from mmdial_fairseq.checkpoints import load_checkpoint
+    from mmdial_fairseq.data.saved import Saved
     from mmdial_fairseq.hub.answers import Answerer
     from mmdial_fairseq.hub.eyes import Eyes
     from mmdial_fairseq.hub.replies import Replier
     from mmdial_fairseq.vision.relations import Relations
 
     path = _joined(checkpoint)
-    kind = read_card(path.split(os.pathsep)[0]).task
+    kind = Saved.read(path.split(os.pathsep)[0]).card.task
     mi = {
         "backward_model": backward_model and _joined(backward_model),
         "discriminator": discriminator and _joined(discriminator),

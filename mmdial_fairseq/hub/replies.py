@@ -4,16 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from fairseq import utils
 from fairseq.dataclass.configs import GenerationConfig
 
-from mmdial_fairseq.data.features import FLOAT16_MAX, MAX_REGIONS, FeatureArray
+from mmdial_fairseq.data.device import beside
+from mmdial_fairseq.data.features import (
+    MAX_REGIONS,
+    FeatureArray,
+    require_float16_range,
+)
+from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
 from mmdial_fairseq.data.openvidial.typed import TypedContexts
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.hub.eyes import Eyes
 from mmdial_fairseq.hub.messages import Conversation, Hypothesis, ImageLike, Reply, Turn
-from mmdial_fairseq.modules.precision import device_of
 
 
 class Replier:
@@ -48,13 +52,14 @@ class Replier:
                 )
             everything += [*(turn.image for turn in context), image]
             latest += [*[None] * len(context), image]
+        sights = [
+            Sight(self._stores(latest, [scorer]), self.task.max_objects_of(scorer))
+            for scorer in self.task.scorers.discriminators
+        ]
         dataset = self.task.reply_dataset(
-            *TypedContexts.layout(contexts),
-            self._stores(everything, self.models),
-            [self._stores(latest, [scorer]) for scorer in self.task.discriminators],
+            *TypedContexts.layout(contexts), self._stores(everything, self.models), sights
         )
-        device = device_of(self.models[0])
-        batch = utils.apply_to_sample(lambda t: t.to(device), dataset.collater(range(len(dataset))))
+        batch = beside(self.models[0], dataset.collater(range(len(dataset))))
         return [
             Reply(
                 [
@@ -88,7 +93,7 @@ class Replier:
         return stores
 
     def _regions(self, model: Any, name: str) -> int:
-        wanted = self.task.cfg.max_obj or model.card.settings["max_obj"]
+        wanted = self.task.max_objects_of(model)
         return min(wanted, model.card.extractors[name].get("max_objects", MAX_REGIONS))
 
 
@@ -96,6 +101,5 @@ def _fill(row: np.ndarray, name: str, given: np.ndarray) -> None:
     if given.ndim != row.ndim or given.shape[-1] != row.shape[-1]:
         expected = f"({'regions, ' * (row.ndim - 1)}{row.shape[-1]})"
         raise InputError(f"The image's {name} have shape {given.shape}, not {expected}.")
-    if not np.abs(given).max(initial=0) <= FLOAT16_MAX:
-        raise InputError(f"The image's {name} hold NaN or a value beyond ±{FLOAT16_MAX:.0f}.")
+    require_float16_range(given, f"The image's {name}")
     row[: len(given)] = given[: len(row)]

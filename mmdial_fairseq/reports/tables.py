@@ -9,6 +9,8 @@ from enum import Enum
 
 from rich.cells import cell_len
 
+from mmdial_fairseq.text import printable
+
 GAP = "  "
 LATEX_TEXT = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
@@ -46,7 +48,7 @@ def _terminal(table: Table) -> Iterator[str]:
     width = shutil.get_terminal_size().columns
     lines = []
     for row in (table.header, *table.rows):
-        stacks = [[_printable(part) for part in cell.split("\n")] for cell in row]
+        stacks = [[printable(part) for part in cell.split("\n")] for cell in row]
         for level in range(max(map(len, stacks))):
             lines.append([stack[level] if level < len(stack) else "" for stack in stacks])
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
@@ -59,7 +61,7 @@ def _terminal(table: Table) -> Iterator[str]:
             padding = [" " * (w - cell_len(cell)) for w, cell in zip(widths, line, strict=True)]
             yield GAP.join([line[0] + padding[0], *(padding[c] + line[c] for c in block)]).rstrip()
     for note in table.notes:
-        yield textwrap.fill(_printable(note), width, break_long_words=False, break_on_hyphens=False)
+        yield textwrap.fill(printable(note), width, break_long_words=False, break_on_hyphens=False)
 
 
 def _blocks(widths: list[int], limit: int) -> list[list[int]]:
@@ -75,7 +77,7 @@ def _blocks(widths: list[int], limit: int) -> list[list[int]]:
 
 def _markdown(table: Table) -> Iterator[str]:
     def text(cell: str) -> str:
-        return re.sub(r"([\\`*_\[\]<|&$~])", r"\\\1", _printable(cell))
+        return re.sub(r"([\\`*_\[\]<|&$~])", r"\\\1", printable(cell))
 
     lines = [[text(cell) for cell in row] for row in (table.header, *table.rows)]
     lines.insert(1, ["---"] + ["---:"] * (len(table.header) - 1))
@@ -85,14 +87,9 @@ def _markdown(table: Table) -> Iterator[str]:
 
 def _latex(table: Table) -> Iterator[str]:
     def line(row: Sequence[str]) -> str:
-        return " & ".join(_printable(cell).translate(LATEX_TEXT) for cell in row) + r" \\"
+        return " & ".join(printable(cell).translate(LATEX_TEXT) for cell in row) + r" \\"
 
     yield r"\begin{tabular}{l" + "r" * (len(table.header) - 1) + "}"
     yield from (r"\toprule", line(table.header), r"\midrule", *map(line, table.rows))
     yield from (r"\bottomrule", r"\end{tabular}")
-    yield from ("% " + _printable(note) for note in table.notes)
-
-
-def _printable(text: str) -> str:
-    """Line breaks and a terminal's control characters become spaces."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    yield from ("% " + printable(note) for note in table.notes)

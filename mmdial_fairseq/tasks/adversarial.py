@@ -13,8 +13,8 @@ from mmdial_fairseq.data.openvidial.judged import JudgedDataset
 from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
 from mmdial_fairseq.files import read_json
 from mmdial_fairseq.models.base import option
-from mmdial_fairseq.tasks.openvidial import OpenViDialTask
 from mmdial_fairseq.tasks.openvidial_config import OpenViDialConfig
+from mmdial_fairseq.tasks.turns import TurnTask
 
 
 @dataclass
@@ -23,10 +23,11 @@ class AdversarialConfig(OpenViDialConfig):
 
 
 @register_task("adversarial", dataclass=AdversarialConfig)
-class AdversarialTask(OpenViDialTask):
+class AdversarialTask(TurnTask):
     """A subset names a `split` of DATA, and has `positions`, `generated` and `human` texts."""
 
     name = "adversarial"
+    maximized = ("accuracy",)
 
     def load_dataset(self, split: str, **_: Any) -> None:
         subset = read_json(Path(self.cfg.replies))[split]
@@ -35,7 +36,7 @@ class AdversarialTask(OpenViDialTask):
             turns,
             np.array(subset["positions"]),
             self.stores(subset["split"], turns),
-            seed=self.cfg.seed if self.run and split == self.run.dataset.train_subset else None,
+            seed=self.cfg.seed if self.trains_on(split) else None,
         )
         # Both kinds are tokenised afresh, so that their pieces cannot give them away.
         both = zip(*(self.tokenizer.to_ids(subset[k]) for k in ("generated", "human")), strict=True)

@@ -12,10 +12,9 @@ from fairseq.tasks import TASK_REGISTRY
 from omegaconf import II, MISSING, DictConfig, open_dict
 from torch import nn
 
-from mmdial_fairseq import compat
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel, option
-from mmdial_fairseq.modules.precision import keep_few_kernels
+from mmdial_fairseq.modules.memory import keep_few_kernels
 from mmdial_fairseq.tasks.carded import CardTask, name_of
 
 
@@ -59,7 +58,7 @@ class DialogTask(CardTask):
                 else f"--task {self.name} cannot use --arch {arch}. Choose from: {', '.join(ours)}."
             )
         self.generating = from_checkpoint
-        self.run = None if from_checkpoint else compat.whole_config(cfg)
+        self.run = None if from_checkpoint else _whole_config(cfg)
         model = super().build_model(cfg, from_checkpoint)
         if self.run:
             keep_few_kernels()
@@ -120,10 +119,16 @@ class DialogTask(CardTask):
         """fairseq-fixed reads all of valid before the first update, which can be 100 GB."""
         if not self.run or self._training_began:
             return False
-        return dataset is not self.datasets.get(self.run.dataset.train_subset)
+        return dataset is not self.datasets.get(self.train_split)
 
     def begin_epoch(self, epoch: int, model: nn.Module) -> None:
         self._training_began = True
 
     def max_positions(self) -> tuple[int, int]:
         return (2**31, 2**31)  # not None, or fairseq would not call filter_indices_by_size
+
+
+def _whole_config(section: Any) -> DictConfig | None:
+    """The config of the whole fairseq-train run that `section` is part of, if there is one."""
+    parent = section._get_parent() if isinstance(section, DictConfig) else None
+    return parent if isinstance(parent, DictConfig) and "checkpoint" in parent else None

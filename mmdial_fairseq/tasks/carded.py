@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 from fairseq.data import Dictionary
 from omegaconf import DictConfig
 
-from mmdial_fairseq import compat
+from mmdial_fairseq.compat.checkpoints import starting_checkpoint
 from mmdial_fairseq.data.card import Card
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest
+from mmdial_fairseq.data.saved import Saved
 from mmdial_fairseq.data.vocabulary import Vocabulary
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel
@@ -47,6 +48,13 @@ class CardTask(SteppingTask):
     def needs(self) -> set[str]:
         return {name for model in self.models for name in model.needs}
 
+    @property
+    def train_split(self) -> str:
+        return self.run.dataset.train_subset if self.run else "train"
+
+    def trains_on(self, split: str) -> bool:
+        return self.run is not None and split == self.train_split
+
     def setting(self, name: str) -> Any:
         """The flag's value if it was given, else the checkpoint's, else the default."""
         given = getattr(self.cfg, name)
@@ -68,7 +76,7 @@ class CardTask(SteppingTask):
 
     def describe_data(self) -> Card:
         """The card for a model that is about to be trained."""
-        split = self.manifest.split(self.run.dataset.train_subset if self.run else "train")
+        split = self.manifest.split(self.train_split)
         files = split.features.get(self.setting("feature_set"), {})
         return Card(
             self.name,
@@ -128,37 +136,36 @@ class CardTask(SteppingTask):
         self.card = model.card = self.card.only(model.needs)
         model.arch = name_of(cfg, "arch")
         self.models.append(model)
-        if start and self._saved:
-            self._check_start(model, self._saved, *start)
+        if self.run and start:
+            self._check_start(model, start, self.run.checkpoint)
         return model
 
-    def _open_start(self, run: DictConfig, cfg: Any) -> tuple[str, str] | None:
-        """Read the card of the checkpoint that training starts from; return its path and arch."""
-        path = compat.starting_checkpoint(run.checkpoint)
+    def _open_start(self, run: DictConfig, cfg: Any) -> Saved | None:
+        """Take the card and the model flags of the checkpoint that training starts from."""
+        path = starting_checkpoint(run.checkpoint)
         if path is None:
             return None
-        state = compat.peek_checkpoint(path)
-        self._saved = Card.from_state(state.get("task_state"), path)
-        self._saved.require_vocabulary(self.manifest.vocabulary, path, self.cfg.data)
-        take_model_flags(cfg, state["cfg"]["model"], path)
-        return path, state["cfg"]["model"]["_name"]
+        start = Saved.read(path)
+        start.card.require_vocabulary(self.manifest.vocabulary, path, self.cfg.data)
+        take_model_flags(cfg, start.model_flags, path)
+        self._saved = start.card
+        return start
 
-    def _check_start(self, model: DialogModel, saved: Card, path: str, arch: str) -> None:
-        assert self.run
-        flags = self.run.checkpoint
-        asked = path == flags.finetune_from_model or (
+    def _check_start(self, model: DialogModel, start: Saved, flags: DictConfig) -> None:
+        fine_tuning = start.path == flags.finetune_from_model or (
             flags.reset_optimizer and flags.restore_file != "checkpoint_last.pt"
         )
-        if arch != model.arch and not asked:
+        if start.arch == model.arch:
+            for name, file in self.feature_files(self.train_split).items():
+                start.card.require_features(name, file)
+        elif fine_tuning:
+            model.start_from(start.arch)
+        else:
             raise InputError(
-                f"{path} is a {arch} checkpoint, so {model.arch} cannot resume from it. "
-                "Choose another --save-dir; to start from its weights, add --finetune-from-model."
+                f"{start.path} is a {start.arch} checkpoint, so {model.arch} cannot resume from "
+                "it. Choose another --save-dir; to start from its weights, add "
+                "--finetune-from-model."
             )
-        if arch != model.arch:
-            model.start_from(arch)
-            return
-        for name, file in self.feature_files(self.run.dataset.train_subset).items():
-            saved.require_features(name, file)
 
 
 def name_of(cfg: Any, flag: str) -> str:

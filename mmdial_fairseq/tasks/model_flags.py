@@ -16,12 +16,12 @@ logger = logging.getLogger(__name__)
 def take_model_flags(cfg: DictConfig, saved: Mapping[str, Any], path: str) -> None:
     """Dropouts are each run's own, and length limits may be changed. All else has to agree."""
     defaults = MODEL_DATACLASS_REGISTRY[cfg._name]()
-    typed = {word.partition("=")[0] for word in sys.argv}
+    typed = {word.lstrip("+").partition("=")[0] for word in sys.argv}
     for name, value in saved.items():
         if name == "_name" or "dropout" in name or name not in cfg or value in (None, cfg[name]):
             continue
         flag = f"--{name.replace('_', '-')}"
-        if flag not in typed and cfg[name] == getattr(defaults, name):
+        if not typed & {flag, f"model.{name}"} and cfg[name] == getattr(defaults, name):
             logger.info(f"{flag} {value}, as in {path}")
             cfg[name] = value
         elif not name.startswith("max_"):

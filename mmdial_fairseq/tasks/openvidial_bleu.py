@@ -13,11 +13,20 @@ from mmdial_fairseq.data.openvidial.replies import ReplyBatch
 from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.metrics.bleu import BLEU_STATISTICS, bleu, bleu_statistics
+from mmdial_fairseq.tasks.openvidial_config import OpenViDialConfig
 
 logger = logging.getLogger(__name__)
 
 BLEU_ORDERS = {"bleu1": 1, "bleu2": 2, "bleu": 4}
 _KEYS = [f"_bleu_{column}" for column in range(BLEU_STATISTICS)]
+
+
+def check_bleu_flags(cfg: OpenViDialConfig, best_metric: str, *, generator: bool) -> None:
+    if cfg.eval_bleu and not generator:
+        raise InputError("--eval-bleu needs a model that generates. Leave it out here.")
+    if best_metric in BLEU_ORDERS and not cfg.eval_bleu:
+        raise InputError(f"--best-checkpoint-metric {best_metric} needs --eval-bleu.")
+    search_flags(cfg.eval_bleu_args)
 
 
 def search_flags(text: str) -> GenerationConfig:

@@ -67,7 +67,7 @@ class SceneGraphTask(DialogTask):
             self.feature_files(split)["grids"],
             Labels(**self.card.extra),
             self.cfg.seed,
-            training=bool(self.run and split == self.run.dataset.train_subset),
+            training=self.trains_on(split),
         )
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:

@@ -10,10 +10,11 @@ from fairseq.tasks import FairseqTask
 from omegaconf import DictConfig
 from torch import nn
 
-from mmdial_fairseq import compat
+from mmdial_fairseq.compat.adam import fuse_adam
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.modules import precision
 from mmdial_fairseq.modules.linear import freeze
+from mmdial_fairseq.modules.memory import keep_freed_memory
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ logger = logging.getLogger(__name__)
 class SteppingTask(FairseqTask):
     def __init__(self, cfg: Any, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
-        precision.keep_freed_memory()
+        keep_freed_memory()
         self.run: DictConfig | None = None  # the whole config, in fairseq-train
         self._announced = False
 
@@ -70,7 +71,7 @@ class SteppingTask(FairseqTask):
             return super().valid_step(sample, model, criterion)
 
     def optimizer_step(self, optimizer: Any, model: nn.Module, update_num: int) -> None:
-        compat.fuse_adam(optimizer)
+        fuse_adam(optimizer)
         optimizer.step()
 
     def inference_step(

@@ -59,7 +59,7 @@ class VisDialTask(DialogTask):
 
     def describe_data(self) -> Card:
         card = super().describe_data()
-        split = self.manifest.split(self.run.dataset.train_subset if self.run else "train")
+        split = self.manifest.split(self.train_split)
         extractors = {**card.extractors, "captions": split.extra.get("captions", {})}
         card = replace(card, extractors=extractors, extra=self.manifest.extra)
         if self._saved is None:
@@ -112,7 +112,7 @@ class VisDialTask(DialogTask):
             corpus, RegionFiles(self.feature_files(split), dialogs.image_ids).read
         )
         if not self.generating:
-            training = self.run is not None and split == self.run.dataset.train_subset
+            training = self.trains_on(split)
             wanted = dialogs.truth != UNKNOWN
             if not wanted.any():
                 raise InputError(

@@ -6,7 +6,7 @@ from functools import cache
 
 from mmdial_fairseq.console import console
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.modules.precision import keep_freed_memory
+from mmdial_fairseq.modules.memory import keep_freed_memory
 from mmdial_fairseq.vision.extractors import build_extractor
 from mmdial_fairseq.vision.jobs import Job, check_room
 from mmdial_fairseq.vision.pretrained import Compute

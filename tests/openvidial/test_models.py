@@ -124,7 +124,7 @@ def test_the_discriminators_loss_is_the_literal_one(arch):
             expected -= math.log(q[0]) + sum(math.log(1 - other) for other in q[1:])
             wins, seen = wins + sum(q[0] > other for other in q[1:]), seen + 1
     loss, size, log = NegativeSampling(None)(model, batch)
-    assert (loss.item(), size, log["wins"]) == (pytest.approx(expected, rel=1e-5), seen, wins)
+    assert (loss.item(), size, log["accuracy"]) == (pytest.approx(expected, rel=1e-5), seen, wins)
 
 
 @pytest.mark.parametrize("bias", [-200, 200])

@@ -82,7 +82,7 @@ def test_shuffling_the_options_changes_no_metric(tmp_path, tied):
     )
 
     assert [before[name] for name in METRICS] == pytest.approx([after[name] for name in METRICS])
-    assert after["r1"] < after["r1_rounds"] / 2
+    assert after["r1"] < after["r1_count"] / 2
 
 
 def test_dense_weight_mixes_the_two_losses_on_annotated_rounds(uneven):

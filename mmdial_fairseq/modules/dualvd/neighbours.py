@@ -82,8 +82,7 @@ class UnlabelledNeighbours(nn.Module):
         self.neighbour = Linear(sizes.widths["objects"], sizes.hidden // 4, bias=False)
 
     def forward(self, query: Query, objects: Tensor) -> dict[str, Tensor]:
-        subjects = self.channels(query.guide).sigmoid().unsqueeze(2) * self.subject(
-            objects
-        ).unsqueeze(1)
+        channels = self.channels(query.guide).sigmoid()
+        subjects = channels.unsqueeze(2) * self.subject(objects).unsqueeze(1)
         scores = subjects @ self.neighbour(objects).unsqueeze(1).mT / math.sqrt(subjects.shape[-1])
         return {"neighbours": masked_softmax(scores, query.inputs["object_mask"][:, None, None])}

@@ -19,9 +19,7 @@ class CaptionAttention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.project_guide = Linear(width, width // 2)  # W_z1
-        self.project_caption = Linear(
-            width, width // 2, bias=False
-        )  # W_z2; the softmax cancels b_z2
+        self.project_caption = Linear(width, width // 2, bias=False)  # W_z2; softmax cancels b_z2
 
     def forward(self, guide: Tensor, captions: Tensor, mask: Tensor) -> Tensor:
         """(B, R, H), (B, K, H), (B, K) -> (B, R, K)."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmdial_fairseq.console import track
-from mmdial_fairseq.data.features import FLOAT16_MAX, MAX_REGIONS
+from mmdial_fairseq.data.features import MAX_REGIONS, require_float16_range
 from mmdial_fairseq.data.visdial.regions import no_features
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.features import writing_hdf5
@@ -66,8 +66,9 @@ def _decode(field: str, count: int, name: str) -> NDArray[np.float32]:
         raise InputError(
             f"its {name} are not base64 of {count} float32 rows. Is the file cut off?"
         ) from None
-    if not values.size or not np.abs(values).max() <= FLOAT16_MAX:
-        raise InputError(f"its {name} are empty, or hold NaN or a value beyond ±{FLOAT16_MAX:.0f}.")
+    if not values.size:
+        raise InputError(f"its {name} are empty. Is the file cut off?")
+    require_float16_range(values, f"its {name}")
     return values
 
 

@@ -106,9 +106,8 @@ def _manifest(request: Request, earlier: Manifest | None, dialogs: Dialogs) -> M
         vocabulary = earlier.vocabulary
     else:
         vocabulary = build_vocabulary(dialogs, request.min_count)
-    changes = (request.data / DICTIONARY).exists() and read_symbols(
-        request.data
-    ) != vocabulary.symbols
+    occupied = (request.data / DICTIONARY).exists()
+    changes = occupied and read_symbols(request.data) != vocabulary.symbols
     if changes and not request.overwrite:
         raise InputError(
             f"{request.data} has another vocabulary, on which its splits and checkpoints depend. "
@@ -123,9 +122,9 @@ def _manifest(request: Request, earlier: Manifest | None, dialogs: Dialogs) -> M
 def _borrowed(source: Path) -> Vocabulary:
     if source.is_dir():
         return Manifest.load(source, "visdial").vocabulary
-    from mmdial_fairseq.checkpoints import read_card
+    from mmdial_fairseq.data.saved import Saved  # imports torch
 
-    card = read_card(source)
+    card = Saved.read(source).card
     if card.task != "visdial":
         raise InputError(f"{source} is for --task {card.task}, not visdial.")
     return card.vocabulary
