@@ -52,7 +52,7 @@ def built(once):
 
 
 @pytest.mark.parametrize("route", ["wheel", "sdist", "git"])
-def test_an_installed_copy_is_whole_and_trains(built, tmp_path, route):
+def test_an_installed_copy_is_whole_and_runs_the_demo_and_trains(built, tmp_path, route):
     source = {
         "wheel": next(built.glob("*.whl")),
         "sdist": next(built.glob("*.tar.gz")),
@@ -73,7 +73,8 @@ def test_an_installed_copy_is_whole_and_trains(built, tmp_path, route):
         }
 
     assert listing(packages / "mmdial_fairseq") == listing(built / "source/mmdial_fairseq")
-    assert "demo" in call(tmp_path / "env/bin/mmdial", "--help", cwd=tmp_path)
+    assert "MI-FV" in call(tmp_path / "env/bin/mmdial", "demo", cwd=tmp_path)
+    assert (tmp_path / "mmdial-demo/openvidial/report.html").exists()
     flags = f"{TRAIN} {arch_flags('fine_visual')} --max-update 1 --user-dir mmdial_fairseq"
     call(
         python,

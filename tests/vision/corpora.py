@@ -1,10 +1,29 @@
-"""Small raw corpora of random pictures."""
+"""Small raw corpora of random pictures, and dialogs about pictures."""
 
 import json
 
 import h5py
 import numpy as np
 from PIL import Image
+
+QUESTIONS = ["is it red", "what is on the left", "how many"]
+ANSWERS = ["yes", "no", "a square", "three", "the blue one"]
+
+
+def dialog(image_id):
+    options = list(range(len(ANSWERS)))
+    rounds = [
+        {"question": i, "answer": answer, "answer_options": options, "gt_index": answer}
+        for i, answer in enumerate((image_id % 2, 2, 3))
+    ]
+    return {"image_id": image_id, "caption": "three squares", "dialog": rounds}
+
+
+def write_dialogs(path):
+    """VisDial dialogs about images 1 to 6."""
+    dialogs = list(map(dialog, range(1, 7)))
+    content = {"questions": QUESTIONS, "answers": ANSWERS, "dialogs": dialogs}
+    path.write_text(json.dumps({"data": content}))
 
 
 def picture(seed, size=(80, 60)):

@@ -1,6 +1,5 @@
 """From images to a DualVD with relations and captions, and back to images through the API."""
 
-import json
 import shutil
 
 import numpy as np
@@ -12,31 +11,15 @@ from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.hub import Question
 from mmdial_fairseq.hub.chat import Chat, read_answers
 from tests.commands import refused, run
+from tests.vision.corpora import ANSWERS, QUESTIONS, dialog, write_dialogs
 from tests.vision.tutorial import blocks, inside
-
-QUESTIONS = ["is it red", "what is on the left", "how many"]
-ANSWERS = ["yes", "no", "a square", "three", "the blue one"]
-
-
-def dialog(image_id):
-    options = list(range(len(ANSWERS)))
-    rounds = [
-        {"question": i, "answer": answer, "answer_options": options, "gt_index": answer}
-        for i, answer in enumerate((image_id % 2, 2, 3))
-    ]
-    return {"image_id": image_id, "caption": "three squares", "dialog": rounds}
 
 
 @pytest.fixture(scope="session")
 def trained(once, mmdial, models, scene_graphs):
     def build(folder):
         dialogs, regions, data = folder / "dialogs.json", folder / "regions.h5", folder / "data"
-        content = {
-            "questions": QUESTIONS,
-            "answers": ANSWERS,
-            "dialogs": list(map(dialog, range(1, 7))),
-        }
-        dialogs.write_text(json.dumps({"data": content}))
+        write_dialogs(dialogs)
         shutil.copy(scene_graphs / "checkpoint_last.pt", folder / "relations.pt")
         shutil.copy(scene_graphs / "images" / "1.png", folder / "photo.jpg")
         flags = ["--captions --max-objects 7 --precision fp32 --relations", folder / "relations.pt"]
@@ -135,7 +118,7 @@ def test_chat_chooses_among_the_answers_given(trained, model):
 
 def test_a_reply_cannot_command_the_terminal(trained, model):
     chat = Chat(model, ["\x1b[2J[bold]yes"], image=(trained / "photo.jpg").read_bytes())
-    assert chat.hear("is it red") == "bot> [2J[bold]yes"
+    assert chat.hear("is it red") == "bot>  [2J[bold]yes"
 
 
 def test_the_manual_s_example_runs(trained):
