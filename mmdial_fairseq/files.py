@@ -1,5 +1,6 @@
 """Reading text as people save it, and writing outputs that are either whole or absent."""
 
+import codecs
 import json
 import shutil
 from collections.abc import Callable, Iterator
@@ -18,6 +19,8 @@ def read_text(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}.") from None
+    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):
+        return ""
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup
     if text is None or "\0" in text:
@@ -31,7 +34,10 @@ def _refuse_damaged_utf8(path: Path, content: bytes) -> None:
     """Read as Windows-1252 for one stray byte, all its other accents would be garbled."""
     if not content.decode("utf-8", "ignore").isascii():
         line = content.decode("utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
-        raise InputError(f"{path}, line {line}: this line is not UTF-8, but others are. Retype it.")
+        raise InputError(
+            f"{path}, line {line}: this line is not UTF-8, but some of the file looks so. "
+            "Retype that line, or save the whole file as UTF-8."
+        )
 
 
 def read_lines(path: Path) -> list[str]:
@@ -41,27 +47,36 @@ def read_lines(path: Path) -> list[str]:
 
 
 def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
-    try:
-        return json.loads(read_text(path), object_hook=object_hook)
-    except json.JSONDecodeError as error:
-        raise _broken_json(path, error.lineno, error) from None
+    return _parse_json(read_text(path), path, 1, object_hook)
 
 
 def read_jsonl(path: Path) -> Iterator[tuple[int, Any]]:
     """The line number, from 1, and the value of each row that is not blank."""
     for number, line in enumerate(read_lines(path), 1):
         if line.strip():
-            try:
-                yield number, json.loads(line)
-            except json.JSONDecodeError as error:
-                raise _broken_json(path, number, error) from None
+            yield number, _parse_json(line, path, number)
 
 
-def _broken_json(path: Path, line: int, error: json.JSONDecodeError) -> InputError:
-    return InputError(
-        f"{path}, line {line}, column {error.colno}: broken JSON ({error.msg}). "
+def _parse_json(text: str, path: Path, first_line: int, object_hook: Any = None) -> Any:
+    try:
+        return json.loads(text, object_hook=object_hook)
+    except json.JSONDecodeError as error:
+        place, cause = f"line {first_line + error.lineno - 1}, column {error.colno}", error.msg
+    except (RecursionError, ValueError):
+        place, cause = f"from line {first_line}", "endless nesting or an endless number"
+    raise InputError(
+        f"{path}, {place}: broken JSON ({cause}). "
         "Mend that place, or fetch the file again if it is cut off."
     )
+
+
+def require_replaceable(path: Path, mark: str, kind: str) -> None:
+    """Refuse to write over anything but an earlier output, which has `mark` near its start."""
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(4096)
+        if start.strip() and mark.encode() not in start:
+            raise InputError(f"{path} exists, and is not {kind}. Name another file, or delete it.")
 
 
 @contextmanager
@@ -84,11 +99,13 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def staged_directory(path: Path, seal: str | None = None) -> Iterator[Path]:
+def staged_directory(
+    path: Path, seal: str | None = None, *, adding: bool = False
+) -> Iterator[Path]:
     """Yield a scratch directory whose entries become those of `path` if the block succeeds.
 
     Other entries of an existing `path` stay. `seal` names the file that marks the directory as
-    whole: it is taken away before anything is replaced, and arrives last.
+    whole. It arrives last and, unless we are only `adding`, the old one goes first.
     """
     path = path.resolve()
     if path.exists() and not path.is_dir():
@@ -105,6 +122,8 @@ def staged_directory(path: Path, seal: str | None = None) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
         raise
     if path.exists():
+        if seal and not adding:
+            (path / seal).unlink(missing_ok=True)
         _move_in(scratch, path, seal)
     else:
         scratch.rename(path)
@@ -122,8 +141,6 @@ def _scratch(path: Path, within: Path) -> Path:
 
 
 def _move_in(scratch: Path, path: Path, seal: str | None) -> None:
-    if seal:
-        (path / seal).unlink(missing_ok=True)
     for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == seal):
         if entry.is_dir():
             shutil.rmtree(path / entry.name, ignore_errors=True)

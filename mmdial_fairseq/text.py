@@ -1,6 +1,15 @@
-"""Users' and models' text, made safe to print."""
+"""Text on its way from and to a terminal."""
+
+from mmdial_fairseq.errors import InputError
 
 
 def printable(text: str) -> str:
     """Line breaks and control characters, which a terminal would obey, become spaces."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def typed_line(line: str) -> str:
+    """A line of standard input, in which Python keeps a byte that it cannot decode as it is."""
+    if any("\udc80" <= character <= "\udcff" for character in line):
+        raise InputError(f"The line {printable(line)[:40]!r} is not UTF-8. Save it as UTF-8.")
+    return line.removeprefix("\ufeff")

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import atomic_file, read_lines, staged_directory
+from mmdial_fairseq.files import atomic_file, read_jsonl, read_lines, staged_directory
 
 ANY = st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff"), min_size=1)
 WESTERN = st.text("abc ,.?", min_size=1).map(lambda text: f"café {text} don’t")
@@ -53,3 +53,16 @@ def test_a_staged_directory_replaces_its_own_entries_and_clears_a_killed_runs(tm
         "ours": "new",
         "theirs": "old",
     }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_empty_file_has_no_lines(tmp_path, encoding):
+    (tmp_path / "text").write_bytes("".encode(encoding))
+    assert read_lines(tmp_path / "text") == []
+
+
+@pytest.mark.parametrize("row", ["[" * 100_000, "9" * 100_000, "[1,"], ids=len)
+def test_json_that_cannot_be_parsed_is_named_by_its_line(tmp_path, row):
+    (tmp_path / "rows").write_text(f"1\n\n{row}")
+    with pytest.raises(InputError, match=r"line 3.*broken JSON"):
+        list(read_jsonl(tmp_path / "rows"))

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from mmdial_fairseq.cli.model_options import CpuOption, PrecisionOption, UserDirOption
 from mmdial_fairseq.console import console, notices
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.text import typed_line
 
 
 def main(
@@ -81,6 +82,6 @@ def main(
 
 def _read(prompt: str) -> str:
     try:
-        return input(prompt).strip()
+        return typed_line(input(prompt)).strip()
     except (EOFError, KeyboardInterrupt):
         return "/quit"

@@ -117,7 +117,7 @@ def main(
 
     By default: --features and --objects for a corpus, --objects for a folder of images.
     """
-    require_extra("timm", "torchvision", "transformers", "filelock")
+    require_extra("timm", "torchvision", "transformers")
     if shard_id >= num_shards:
         raise InputError(f"--shard-id counts from 0, and must be below --num-shards {num_shards}.")
     captions = captions or bool(captioner)

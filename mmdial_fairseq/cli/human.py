@@ -13,7 +13,8 @@ from mmdial_fairseq.reports.tables import TableFormat
 def export(
     outputs: options.SystemsArgument,
     out: Annotated[
-        Path, Option(help="The page to write. Its key goes beside it, as NAME.key.json.")
+        Path,
+        Option(dir_okay=False, help="The page to write. Its key goes beside it, as NAME.key.json."),
     ] = Path("study.html"),
     raw: options.RawOption = None,
     split: options.SplitOption = "test",

@@ -38,19 +38,31 @@ def main(
         int, Option(min=1, help="A word that train has less often is unknown.")
     ] = 5,
     options: Annotated[
-        int, Option(min=2, max=1000, help="Options to build a round, if DIALOGS has none.")
-    ] = 100,
-    seed: Annotated[int, Option(min=0, help="Decides the options that are built.")] = 1,
+        int | None,
+        Option(
+            min=2,
+            max=1000,
+            help="Options to build a round, if DIALOGS has none.",
+            show_default="100",
+        ),
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, help="Decides the options that are built.", show_default="1")
+    ] = None,
     overwrite: Annotated[
         bool,
-        Option("--overwrite", help="Let DATA's vocabulary change, which drops its other splits."),
+        Option(
+            "--overwrite",
+            help="Prepare this split afresh. If the vocabulary changes, the others are dropped.",
+        ),
     ] = False,
 ) -> None:
     """Add one split of VisDial, or of your own dialogs in its layout, to DATA."""
     arguments = dict(locals())
     from mmdial_fairseq.console import console
     from mmdial_fairseq.prepare.check_visdial import split_summary, vocabulary_summary
-    from mmdial_fairseq.prepare.visdial.split import Request, prepare_split
+    from mmdial_fairseq.prepare.visdial.request import Request
+    from mmdial_fairseq.prepare.visdial.split import prepare_split
 
     manifest = prepare_split(Request(**arguments))
     console.print(f"Prepared {split} in {data}")

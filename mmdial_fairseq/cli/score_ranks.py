@@ -25,6 +25,7 @@ def main(
     as_json: options.JsonOption = False,
 ) -> None:
     """Score VisDial submission files with MRR, recall, mean rank and NDCG, a row for each."""
+    from mmdial_fairseq.data.manifest import MANIFEST, Manifest
     from mmdial_fairseq.data.visdial.dialogs import Dialogs
     from mmdial_fairseq.evaluation.outputs import system_names
     from mmdial_fairseq.evaluation.submission import round_counts, score_ranks
@@ -33,6 +34,10 @@ def main(
     from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
     from mmdial_fairseq.reports.comparison import Column, comparison_json, comparison_tables
 
+    if (dialogs / MANIFEST).exists():
+        raise InputError(f"{dialogs} is a whole DATA. Name one split, as {dialogs}/valid.dialogs.")
+    if (dialogs.parent / MANIFEST).exists():
+        Manifest.load(dialogs.parent).verify(dialogs.name)
     split = Dialogs.load(dialogs) if dialogs.is_dir() else read_dialogs(dialogs)
     if not len(split.asked()):
         raise InputError(

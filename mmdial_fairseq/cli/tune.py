@@ -33,6 +33,8 @@ def main(
     from mmdial_fairseq.reports.comparison import TEXT_COLUMNS, comparison_tables
 
     output = read_nbest(nbest)
+    if output.split == "test":
+        notices.print("warning: weights tuned on test flatter its scores. Tune on valid.")
     pretokenized = options.is_pretokenized(tokenize, [output])
     for caveat in caveats(output, pretokenized=pretokenized):
         notices.print(f"warning: {caveat}")

@@ -30,6 +30,8 @@ def main(
     from mmdial_fairseq.vision.pretrained import Compute
     from mmdial_fairseq.vision.vectors import WordEncoder, read_words, write_table
 
+    if out.suffix.lower() != ".json":
+        raise InputError(f"--out {out}: the table is JSON, so end its name in .json.")
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists. Name another file, or pass --overwrite.")
     words = read_words(source, captions)

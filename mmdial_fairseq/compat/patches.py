@@ -9,6 +9,7 @@ import shutil
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ def _ask_for_the_task(
 
 def _task_of_directory(word: str) -> str | None:
     manifest = Path(word, "manifest.json")
-    if os.path.isfile(manifest):
+    with suppress(OSError, ValueError, AttributeError):  # if there is none, or it is not ours
         return json.loads(manifest.read_bytes()).get("task")
     return "openvidial" if os.path.isdir(word) and any(Path(word).glob("*.sent_num.npy")) else None
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.features import FeatureFile, extractor_difference
 from mmdial_fairseq.data.vocabulary import Vocabulary
 from mmdial_fairseq.errors import InputError
 
@@ -49,7 +49,7 @@ class Card:
             raise InputError(
                 f"{mine} and {theirs} have different vocabularies ({len(self.vocabulary):,} and "
                 f"{len(other):,} symbols). Prepare the data with the vocabulary that the "
-                "checkpoint was trained on (for OpenViDial: --tokenizer-from)."
+                "checkpoint was trained on (--tokenizer-from)."
             )
 
     def require_features(self, name: str, file: FeatureFile) -> None:
@@ -59,11 +59,13 @@ class Card:
                 f"{file.path}: its {name} are {file.width} wide, but the model takes "
                 f"{self.widths[name]}. Choose the set that it was trained on with --feature-set."
             )
-        trained_on = self.extractors.get(name)
-        if trained_on and file.extractor and trained_on.get("name") != file.extractor.get("name"):
+        theirs = {**file.extractor}
+        if name != "relations":
+            theirs.pop("relations_digest", None)
+        if difference := extractor_difference(theirs, self.extractors.get(name, {})):
             raise InputError(
-                f"{file.path}: its {name} come from {file.extractor.get('name')}, but the model "
-                f"was trained on {trained_on.get('name')}. Choose that set with --feature-set."
+                f"{file.path}: its {name} come from {difference[0]}, but the model was trained on "
+                f"{difference[1]}. Extract them that way, or choose that set with --feature-set."
             )
 
     def to_state(self) -> dict[str, Any]:

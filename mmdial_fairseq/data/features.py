@@ -11,11 +11,18 @@ from typing import Any, Protocol
 
 import h5py
 import numpy as np
+from numpy.lib.format import open_memmap
 
 from mmdial_fairseq.errors import InputError
 
 MAX_REGIONS = 256
 FLOAT16_MAX = float(np.finfo(np.float16).max)
+_DECISIVE = {
+    "name": "",
+    "backbone": "--backbone ",
+    "grid_size": "--grid-size ",
+    "relations_digest": "the relation encoder ",
+}
 
 
 class FeatureStore(Protocol):
@@ -66,7 +73,7 @@ class FeatureFile:
         """Describe a .npy file, or the first of `datasets` that an HDF5 file has."""
         with _naming_faults(path):
             if path.suffix.lower() == ".npy":
-                array = np.load(path, mmap_mode="r")
+                array = open_memmap(path, "r")
                 found = cls(path, array.shape, array.dtype.str)
             else:
                 with h5py.File(path, "r", locking=False) as file:
@@ -108,9 +115,14 @@ class FeatureFile:
         return values
 
     def verify(self) -> None:
-        """Refuse a file that has gone or changed its shape since it was described."""
+        """Refuse a file that has gone, changed its shape or been made by another network."""
         with self._array():
-            pass
+            now = self.open(self.path, self.dataset).extractor if self.dataset else {}
+        if difference := extractor_difference(now, self.extractor):
+            raise InputError(
+                f"{self.path}: it was made with {difference[0]}, but with {difference[1]} when "
+                "DATA was prepared. Restore the file, or run `mmdial prepare` again."
+            )
 
     @contextmanager
     def _array(self) -> Iterator[Any]:
@@ -119,7 +131,7 @@ class FeatureFile:
                 with h5py.File(self.path, "r", locking=False) as file:
                     yield _mapped(self.path, self._unchanged(file[self.dataset]))
             elif self.path.suffix.lower() == ".npy":
-                yield np.asarray(self._unchanged(np.load(self.path, mmap_mode="r")))
+                yield np.asarray(self._unchanged(open_memmap(self.path, "r")))
             else:
                 yield np.asarray(np.memmap(self.path, self.dtype, "r", shape=self.shape))
 
@@ -142,6 +154,14 @@ class FeatureFile:
                 f"{self.path}, row {rows[fine.argmin()]}: it holds NaN, infinity or a value beyond "
                 f"±{FLOAT16_MAX:.0f}. Extract that row again, or zero it to mark it as missing."
             )
+
+
+def extractor_difference(one: dict[str, Any], other: dict[str, Any]) -> tuple[str, str] | None:
+    """Each side of the first setting that makes two extractors' vectors mean different things."""
+    for key, label in _DECISIVE.items():
+        if one.get(key) and other.get(key) and one[key] != other[key]:
+            return f"{label}{one[key]}", f"{label}{other[key]}"
+    return None
 
 
 def require_float16_range(values: np.ndarray, what: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ MANIFEST = "manifest.json"
 TOKENIZER_MODEL = "sentencepiece.model"
 DEFAULT_SET = "default"
 SPLIT_ALIASES = {"dev": "valid", "val": "valid"}
+_START_AGAIN = "Copy it again, or run `mmdial prepare` with --overwrite."
 
 
 @dataclass
@@ -35,6 +37,21 @@ class Manifest:
     vocabulary: Vocabulary
     splits: dict[str, Split] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
+    # entry of the directory -> its CRC-32. Features have none: they are too large to read whole.
+    checksums: dict[str, int] = field(default_factory=dict)
+
+    def record(self, *entries: Path) -> None:
+        """Note the checksums of files or folders that are about to move into the directory."""
+        self.checksums |= {entry.name: _checksum(entry) for entry in entries}
+
+    def verify(self, *names: str) -> None:
+        """Refuse entries that have changed since they were recorded."""
+        for name in names:
+            if name in self.checksums and _checksum(self.directory / name) != self.checksums[name]:
+                raise InputError(
+                    f"{self.directory / name} is damaged or missing: it is not as it was prepared. "
+                    "Copy it again, or repeat the `mmdial prepare` that made it."
+                )
 
     def split_name(self, name: str) -> str:
         """The name under which a split is stored: `dev` and `val` stand for `valid`."""
@@ -74,14 +91,20 @@ class Manifest:
             if len(symbols) != stored["symbols"]:
                 raise InputError(
                     f"{directory}: dict.txt has {len(symbols)} symbols, but the text was prepared "
-                    f"with {stored['symbols']}. Restore it, or run `mmdial prepare` again."
+                    f"with {stored['symbols']}. {_START_AGAIN}"
                 )
             vocabulary = Vocabulary(symbols, stored["tokenizer"], model, stored["pretokenized"])
+            if stored.get("vocabulary_checksum") not in (None, _vocabulary_checksum(vocabulary)):
+                raise InputError(
+                    f"{directory}: dict.txt or the tokenizer beside it is not the one that the "
+                    f"text was prepared with. {_START_AGAIN}"
+                )
             splits = {name: _load_split(directory, s) for name, s in stored["splits"].items()}
-            return cls(directory, stored["task"], vocabulary, splits, stored["extra"])
-        except (json.JSONDecodeError, KeyError, TypeError, OSError) as error:
+            checksums = stored.get("checksums", {})
+            return cls(directory, stored["task"], vocabulary, splits, stored["extra"], checksums)
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, OSError) as error:
             raise InputError(
-                f"{directory} is damaged ({error!r}). Run `mmdial prepare` again."
+                f"{directory} is damaged ({type(error).__name__}: {error}). {_START_AGAIN}"
             ) from None
 
     def save(self, staging: Path | None = None) -> None:
@@ -94,12 +117,27 @@ class Manifest:
             "pretokenized": self.vocabulary.pretokenized,
             "splits": {name: _store_split(self.directory, s) for name, s in self.splits.items()},
             "extra": self.extra,
+            "vocabulary_checksum": _vocabulary_checksum(self.vocabulary),
+            "checksums": self.checksums,
         }
         write_text((staging or self.directory) / MANIFEST, json.dumps(stored, indent=1) + "\n")
 
 
 def tokenizer_file(tokenizer: str) -> str:
     return TOKENIZER_MODEL if tokenizer == "sentencepiece" else "codes.bpe"
+
+
+def _vocabulary_checksum(vocabulary: Vocabulary) -> int:
+    return zlib.crc32("\n".join(vocabulary.symbols).encode() + vocabulary.model)
+
+
+def _checksum(entry: Path) -> int:
+    checksum = 0
+    for path in [entry] if entry.is_file() else sorted(entry.glob("[!.]*.npy")):
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def store_path(directory: Path, path: Path) -> list[str]:
@@ -110,7 +148,9 @@ def store_path(directory: Path, path: Path) -> list[str]:
 
 def load_path(directory: Path, ways: list[str]) -> Path:
     paths = [Path(os.path.normpath(directory / way)) for way in ways]
-    return next((path for path in paths if path.exists()), paths[0])
+    found = [path for path in paths if path.exists()] or paths[:1]
+    # Where both are there and alike, DATA was copied together with its features.
+    return found[-1] if len(found) == 1 or len({p.stat().st_size for p in found}) == 1 else found[0]
 
 
 def _store_split(directory: Path, split: Split) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 import torch
-from fairseq.data import FairseqDataset
 from torch import Tensor
 
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.scene_graphs import SceneGraph
+from mmdial_fairseq.data.sized import SizedDataset
 from mmdial_fairseq.data.visdial.regions import read_column
 from mmdial_fairseq.errors import InputError
 
@@ -52,7 +52,7 @@ class _Scene(NamedTuple):
     predicates: np.ndarray
 
 
-class RelationDataset(FairseqDataset):
+class RelationDataset(SizedDataset):
     """Every labelled pair of an image, and a sample of its other pairs as "unknown"."""
 
     def __init__(
@@ -67,18 +67,10 @@ class RelationDataset(FairseqDataset):
         self._graphs, self._grids, self._rows = graphs, grids, _rows_of(graphs, grids)
         self._names, self._predicates = ({text: i for i, text in enumerate(k)} for k in labels)
         self._seed, self._training, self._epoch = seed, training, 0
-
-    def __len__(self) -> int:
-        return len(self._graphs)
+        self.sizes = np.array([len(graph.names) + len(graph.pairs) for graph in graphs])
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch if self._training else 0
-
-    def num_tokens(self, index: int) -> int:
-        """--max-tokens counts regions and relations."""
-        return len(self._graphs[index].names) + len(self._graphs[index].pairs)
-
-    size = num_tokens
 
     def ordered_indices(self) -> np.ndarray:
         return np.random.permutation(len(self)) if self._training else np.arange(len(self))

@@ -39,7 +39,10 @@ def read_symbols(directory: Path) -> tuple[str, ...]:
     try:
         lines = path.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
     except (OSError, UnicodeError) as error:
-        raise InputError(f"{path}: cannot read the dictionary ({error}).") from None
+        raise InputError(
+            f"{path}: cannot read the dictionary ({error}). "
+            f"Copy it again, or run `mmdial prepare` with --overwrite."
+        ) from None
     return SPECIALS + tuple(line.rstrip(" ").rpartition(" ")[0] for line in lines if line)
 
 

@@ -105,14 +105,16 @@ def judge(
 
 def _train(data: Path, folder: Path, updates: int, flags: Sequence[str]) -> None:
     command: list[object] = ["fairseq-train", data, "--user-dir", *mmdial_fairseq.__path__]
-    command += [*TRAINING.split(), "--replies", folder / "replies.json", "--save-dir", folder]
+    command += [*TRAINING.split(), "--replies", folder / "replies.json"]
     # Validate by updates alone, since an epoch of a small split is only a few of them.
     command += ["--max-update", updates, "--save-interval-updates", -(-updates // VALIDATIONS)]
     command += ["--validate-interval", updates, "--save-interval", updates]
-    if runner.run([*command, *flags], folder / "log", folder / "errors"):
+    if runner.run([*command, *flags, "--save-dir", folder], folder / "log", folder / "errors"):
         errors = (folder / "errors").read_text(encoding="utf-8").strip()
         cause = errors if "Traceback" in errors else errors.rpartition("\n")[2]
         raise InputError(f"The judge could not be trained. {cause}")
+    if not (folder / "checkpoint_best.pt").exists():
+        raise InputError("--train-flags left the judge no checkpoint. Limit it with --updates.")
 
 
 def _shares(totals: np.ndarray) -> dict[str, float]:

@@ -68,15 +68,17 @@ def _image(files: Record, image_id: int) -> tuple[list[int] | None, list[Record]
     widths, heights, labels = (
         read_column(files["objects"].path, name) for name in ("image_w", "image_h", "labels")
     )
+    labelled = labels.shape == files["objects"].shape[:2]
+    sized = widths.shape == heights.shape == files["objects"].shape[:1]
     regions = [
         {
             "region": region,
             "box": arrays["boxes"][region].tolist() if "boxes" in arrays else None,
-            "label": _label(labels[row, region]) if labels.ndim == 2 else None,
+            "label": _label(labels[row, region]) if labelled else None,
         }
         for region in range(len(arrays["objects"]))
     ]
-    return [int(widths[row]), int(heights[row])] if len(widths) and len(heights) else None, regions
+    return [int(widths[row]), int(heights[row])] if sized else None, regions
 
 
 def _label(stored: Any) -> str:

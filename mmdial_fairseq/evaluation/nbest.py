@@ -1,7 +1,7 @@
 """Read the files of `fairseq-generate --nbest-out`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ def read_nbest(paths: Sequence[Path]) -> Output:
     replies: dict[int, Reply] = {}
     settings = None
     for path in paths:
-        for number, record in read_jsonl(path):
+        for number, record in _records(path):
             place = f"{path}, line {number}"
             try:
                 reply = _reply(record)
@@ -27,16 +27,23 @@ def read_nbest(paths: Sequence[Path]) -> Output:
             if replies.setdefault(reply.id, reply) is not reply:
                 raise InputError(f"{place}: id {reply.id} again. Give each shard of one run once.")
             scorers = {tuple(term is None for term in h.terms) for h in reply.hypotheses}
-            own = (scorers, bool(record.get("pretokenized")))
+            own = (scorers, bool(record.get("pretokenized")), record.get("split"))
             settings = settings or own
             if own != settings or len(scorers) > 1:
                 raise InputError(
-                    f"{place}: its scorers or its tokenisation differ from the first hypothesis's. "
+                    f"{place}: its split, scorers or tokenisation differ from the first line's. "
                     "Give the shards of one run."
                 )
     if settings is None:
         raise InputError(f"{paths[0]} is empty. Write it with fairseq-generate --nbest-out.")
-    return Output(paths[0], [replies[id] for id in sorted(replies)], pretokenized=settings[1])
+    return Output(paths[0], [replies[id] for id in sorted(replies)], *settings[1:])
+
+
+def _records(path: Path) -> Iterator[tuple[int, Any]]:
+    try:
+        yield from read_jsonl(path)
+    except InputError as error:
+        raise InputError(f"{error} Expected what fairseq-generate --nbest-out writes.") from None
 
 
 def _reply(record: Any) -> Reply:

@@ -38,6 +38,7 @@ class Output:
     path: Path
     replies: list[Reply]
     pretokenized: bool = False
+    split: str | None = None  # if the file says
 
     @property
     def episodes(self) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs
-from mmdial_fairseq.files import atomic_file
+from mmdial_fairseq.files import atomic_file, require_replaceable
 from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap
 from mmdial_fairseq.metrics.ranking import round_metrics
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 def write_submission(path: Path, dialogs: Dialogs, rankings: Iterable["Ranking"]) -> None:
     """One entry a line, written as it is ranked."""
+    require_replaceable(path, '"ranks"', "a submission")
     with atomic_file(path) as scratch, scratch.open("w") as file:
         for number, ranking in enumerate(rankings):
             ((image_id, round_id),) = dialogs.names(np.array([ranking.round]))

@@ -8,7 +8,7 @@ from typing import Any
 
 from mmdial_fairseq.data.openvidial.replies import ReplyBatch, ReplyDataset
 from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
-from mmdial_fairseq.files import atomic_file
+from mmdial_fairseq.files import atomic_file, require_replaceable
 
 logger = logging.getLogger(__name__)
 
@@ -16,8 +16,12 @@ logger = logging.getLogger(__name__)
 class NBestWriter:
     """The file appears only once all `expected` replies are in it."""
 
-    def __init__(self, path: Path, dataset: ReplyDataset, tokenizer: Tokenizer, expected: int):
+    def __init__(
+        self, path: Path, split: str, dataset: ReplyDataset, tokenizer: Tokenizer, expected: int
+    ) -> None:
         self.path, self.dataset, self.tokenizer, self.left = path, dataset, tokenizer, expected
+        self.split = split
+        require_replaceable(path, '{"id": ', "an N-best file")
         self._opened = ExitStack()
         scratch = self._opened.enter_context(atomic_file(path))
         self._file = self._opened.enter_context(scratch.open("w", encoding="utf-8"))
@@ -36,6 +40,7 @@ class NBestWriter:
         context = range(self.dataset.first[index], reply)
         return {
             "id": index,
+            "split": self.split,
             "episode": int(turns.episode[reply]),
             "turn": int(turns.ids[reply]),
             "context": [text(turns[position].tolist()) for position in context],

@@ -56,8 +56,7 @@ def _dialogs(questions: Sequence[Question]) -> Dialogs:
 
     asked, answered, options = [], [], []
     for question in questions:
-        if isinstance(question.options, str) or not len(question.options):
-            raise InputError(f"{question.text!r} needs a list of one or more options to rank.")
+        _check_texts(question)
         asked += sentences(
             [as_question(text) for text, _ in (*question.history, (question.text, ""))]
         )
@@ -77,6 +76,22 @@ def _dialogs(questions: Sequence[Question]) -> Dialogs:
         truth=np.full(len(asked), UNKNOWN),
         relevance=Ragged.empty(len(asked), np.float32),
     )
+
+
+def _check_texts(question: Question) -> None:
+    if not _are_texts([question.text, question.caption]):
+        raise InputError(f"{question.text!r} and its caption must both be strings.")
+    if not (_are_texts(question.options) and len(question.options)):
+        raise InputError(f"{question.text!r} needs a list of one or more options to rank.")
+    if not all(_are_texts(pair) and len(pair) == 2 for pair in question.history):
+        raise InputError(f"The history of {question.text!r} must list (question, answer) pairs.")
+    if not _are_texts(question.dense_captions):
+        raise InputError(f"The image's captions for {question.text!r} must be a list of strings.")
+
+
+def _are_texts(value: object) -> bool:
+    listed = isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
+    return listed and all(isinstance(each, str) for each in value)  # type: ignore[attr-defined]
 
 
 def _regions(question: Question, widths: dict[str, int]) -> dict[str, NDArray]:

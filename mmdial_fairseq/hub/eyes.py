@@ -57,8 +57,8 @@ class Eyes:
         if not stored:
             raise InputError(
                 f"This model was trained on {name} that `mmdial extract` did not make, so it "
-                "cannot make more from an image. In the image's place, pass a dict with "
-                f"{needs}, made as the training ones were."
+                "cannot make more from an image. Only the Python API can take a dict with "
+                f"{needs} in the image's place, made as the training ones were."
             )
         settings = from_json(stored)
         if not isinstance(settings, RegionSettings):

@@ -66,6 +66,8 @@ def load(
         return Relations(path, cpu=cpu)
 
     search = GenerationConfig(**{name: flags.pop(name) for name in searching if name in flags})
+    if search.beam < 1:
+        raise InputError("beam must be 1 or more.")
     if kind == "openvidial":
         flags.setdefault("mi_nbest", search.beam)  # so that each hypothesis comes with its terms
     models, task = load_checkpoint(path, user_dir=user_dir, cpu=cpu, precision=precision, **flags)

@@ -43,7 +43,10 @@ class Replier:
     def _reply(self, conversations: Sequence[Conversation]) -> list[Reply]:
         tokenizer = self.task.tokenizer
         contexts, everything, latest = [], [], []  # the images: by turn position
-        for turns, image in conversations:
+        for conversation in conversations:
+            if isinstance(conversation, list | str):  # its second turn would pass for the image
+                raise InputError(f"{conversation!r:.60} is not a Conversation(turns, image).")
+            turns, image = conversation
             context = self._context(turns)
             contexts.append(tokenizer.to_ids([turn.text for turn in context]))
             if (longest := max(map(len, contexts[-1]), default=0)) > MAX_TURN_TOKENS:
@@ -76,7 +79,7 @@ class Replier:
         """The turns that the model reads, so that no older image is extracted."""
         turns = [turns] if isinstance(turns, str | Turn) else list(turns)
         recent = turns[-self.task.setting("max_src_sent") :]  # 0 means all, here too
-        return [Turn(turn) if isinstance(turn, str) else Turn(*turn) for turn in recent]
+        return list(map(_turn, recent))
 
     def _stores(self, images: list[ImageLike], models: Sequence[Any]) -> dict[str, FeatureArray]:
         scenes = self._eyes.look(images, models)
@@ -95,6 +98,13 @@ class Replier:
     def _regions(self, model: Any, name: str) -> int:
         wanted = self.task.max_objects_of(model)
         return min(wanted, model.card.extractors[name].get("max_objects", MAX_REGIONS))
+
+
+def _turn(given: object) -> Turn:
+    parts = given if isinstance(given, tuple | list) else [given]
+    if len(parts) not in (1, 2) or not isinstance(parts[0], str):
+        raise InputError(f"{given!r:.60} is not a turn. Give a string, or Turn(text, image).")
+    return Turn(*parts)
 
 
 def _fill(row: np.ndarray, name: str, given: np.ndarray) -> None:

@@ -24,8 +24,9 @@ logger = logging.getLogger(__name__)
 
 GLOVE_WIDTH = 300
 LACKING = {
-    "objects": "region features. Give them to `mmdial prepare visdial` with --features, or choose "
-    "an architecture that needs none: dualvd_glcap, dualvd_locap or dualvd_semmod.",
+    "objects": "region features. Give them to `mmdial prepare visdial` with --features, name their "
+    "set with --feature-set, or choose an architecture that needs none: dualvd_glcap, "
+    "dualvd_locap or dualvd_semmod.",
     "boxes": "`relations` or `boxes` in the feature file. Add either, or choose an architecture "
     "that needs neither: dualvd_objrep, dualvd_visnorel, dualvd_glcap, dualvd_locap or "
     "dualvd_semmod.",

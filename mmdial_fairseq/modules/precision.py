@@ -31,8 +31,11 @@ def has_onednn() -> bool:
 
 
 def autocast(precision: str, device: torch.device) -> AbstractContextManager[object]:
-    """The context in which to run a model. Its weights stay as they are."""
-    if resolve_precision(precision, device) == "bf16":
+    """The context in which to run a model. Its weights stay as they are.
+
+    Between its products, int8 computes as `auto` does.
+    """
+    if resolve_precision("auto" if precision == "int8" else precision, device) == "bf16":
         return torch.autocast(device.type, torch.bfloat16)
     return nullcontext()
 

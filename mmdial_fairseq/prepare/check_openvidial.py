@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,13 +12,14 @@ from mmdial_fairseq.data.openvidial.directory import load_turns
 from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.data.vocabulary import UNK
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.prepare.check import describe_features, describe_lengths
+from mmdial_fairseq.prepare.check import Survey, describe_lengths
 from mmdial_fairseq.prepare.openvidial.visual import require_alike
 
 
 def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
     yield f"vocabulary: {len(manifest.vocabulary):,} symbols ({manifest.vocabulary.tokenizer})"
     episodes = {}
+    rows: defaultdict[str, dict[str, set[bytes]]] = defaultdict(dict)  # input -> split -> digests
     for name, split in manifest.splits.items():
         turns = load_turns(manifest, name)
         episodes[name] = _fingerprints(turns)
@@ -30,12 +32,18 @@ def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
             raise InputError(fault)
         for feature_set, files in split.features.items():
             for kind, file in files.items():
-                yield "  " + describe_features(
-                    f"{kind} ({feature_set})", file, everything=everything
-                )
+                label, survey = f"{kind} ({feature_set})", Survey.of(file, everything=everything)
+                rows[label][name] = survey.digests
+                yield f"  {label}: {survey}"
     require_alike(manifest.splits)
     for one, other in itertools.combinations(episodes, 2):
         yield f"episodes in both {one} and {other}: {len(episodes[one] & episodes[other]):,}"
+    for label, digests in rows.items():
+        for one, other in itertools.combinations(digests, 2):
+            if shared := len(digests[one] & digests[other]):
+                same = digests[one] == digests[other]
+                doubt = ", which is all of them. Is one file the other split's?" * same
+                yield f"rows of {label} in both {one} and {other}: {shared:,}{doubt}"
 
 
 def _fingerprints(turns: Turns) -> set[bytes]:

@@ -7,12 +7,11 @@ import numpy as np
 
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.visdial.corpus import Corpus
-from mmdial_fairseq.data.visdial.layout import dialogs_path, vectors_file
-from mmdial_fairseq.data.visdial.ragged import load_array
+from mmdial_fairseq.data.visdial.layout import dialogs_path, load_corpus, load_vectors
 from mmdial_fairseq.data.visdial.regions import rows_of
 from mmdial_fairseq.data.vocabulary import UNK
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.prepare.check import describe_features, describe_lengths
+from mmdial_fairseq.prepare.check import Survey, describe_lengths
 
 
 def split_summary(manifest: Manifest, name: str) -> Iterator[str]:
@@ -28,7 +27,7 @@ def split_summary(manifest: Manifest, name: str) -> Iterator[str]:
 def vocabulary_summary(manifest: Manifest) -> Iterator[str]:
     yield f"vocabulary: {len(manifest.vocabulary):,} symbols"
     for table, width in manifest.extra["word_vectors"].items():
-        known = np.isfinite(load_array(manifest.directory / vectors_file(table))[:, 0]).sum()
+        known = np.isfinite(load_vectors(manifest, table)[:, 0]).sum()
         yield f"{table}: {width} wide, for {known:,} of them"
 
 
@@ -36,7 +35,7 @@ def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
     yield from vocabulary_summary(manifest)
     images = {}
     for name, split in manifest.splits.items():
-        corpus = Corpus.load(dialogs_path(manifest, name))
+        corpus = load_corpus(manifest, name)
         if corpus.counts() != split.counts or not _is_consistent(corpus, len(manifest.vocabulary)):
             raise InputError(
                 f"{dialogs_path(manifest, name)} is damaged. Prepare split '{name}' again."
@@ -48,9 +47,7 @@ def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
         )
         for feature_set, files in split.features.items():
             for kind, file in files.items():
-                yield "  " + describe_features(
-                    f"{kind} ({feature_set})", file, everything=everything
-                )
+                yield f"  {kind} ({feature_set}): {Survey.of(file, everything=everything)}"
                 rows_of(file.path, images[name])
     for one, other in combinations(images, 2):
         shared = np.intersect1d(images[one], images[other])

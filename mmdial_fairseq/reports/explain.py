@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mmdial_fairseq.console import notices
 from mmdial_fairseq.reports.page import embed_image, write_page
 from mmdial_fairseq.vision.image_lists import numbered_images
 from mmdial_fairseq.vision.pictures import decode, read_picture
@@ -23,6 +24,8 @@ def write_explanation(
         files = {
             i: images / name for i, name in zip(found.ids or (), found.names, strict=True) if name
         }
+        if not any(dialog["image_id"] in files for dialog in dialogs):
+            notices.print(f"warning: {images} has no image of these dialogs.")
     shown = [dialog | _picture(dialog, files.get(dialog["image_id"])) for dialog in dialogs]
     write_page(
         path,

@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mmdial_fairseq.files import write_text
+from mmdial_fairseq.files import require_replaceable, write_text
 from mmdial_fairseq.vision.pictures import decode, read_picture
 
 _TEMPLATES = Environment(
@@ -21,6 +21,7 @@ _TEMPLATES = Environment(
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Fill a template of `templates/` that extends `base.html`, which needs a `title`."""
+    require_replaceable(path, "<!doctype html>", "a page")
     write_text(path, _TEMPLATES.get_template(template).render(values))
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from fairseq.tasks import register_task
@@ -27,7 +27,7 @@ class AdversarialTask(TurnTask):
     """A subset names a `split` of DATA, and has `positions`, `generated` and `human` texts."""
 
     name = "adversarial"
-    maximized = ("accuracy",)
+    metrics: ClassVar = {"accuracy": True}
 
     def load_dataset(self, split: str, **_: Any) -> None:
         subset = read_json(Path(self.cfg.replies))[split]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Optional
 
 import numpy as np
+import torch
 from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import ARCH_MODEL_REGISTRY
@@ -34,8 +35,7 @@ class DialogConfig(FairseqDataclass):
 
 
 class DialogTask(CardTask):
-    # Validation metrics that are better when higher. Any other is better when lower.
-    maximized: ClassVar[tuple[str, ...]] = ()
+    metrics: ClassVar[dict[str, bool]] = {}  # see `logged_metrics`
 
     def __init__(self, cfg: DialogConfig, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
@@ -70,24 +70,34 @@ class DialogTask(CardTask):
 
     def check_run(self, run: DictConfig) -> None:
         """Refuse flags of fairseq-train that would waste the run."""
-        metric = run.checkpoint.best_checkpoint_metric
-        if (metric in self.maximized) != run.checkpoint.maximize_best_checkpoint_metric:
-            if metric in self.maximized:
-                cure = "Add"
-            elif metric in ("loss", "nll_loss", "ppl", "mean_rank"):
-                cure = "Remove"
-            else:
-                return  # a plugin's own metric
+        if run.common.bf16:
+            raise InputError("--bf16 is fairseq's flag for TPUs. Use --precision bf16.")
+        if (run.common.fp16 or run.common.amp) and (
+            run.common.cpu or not torch.cuda.is_available()
+        ):
+            raise InputError("--fp16 and --amp need a GPU. Leave them out, and see --precision.")
+        if not _is_built_in(run.criterion._name):
+            return  # a plugin's criterion has metrics of its own
+        metric, logged = run.checkpoint.best_checkpoint_metric, self.logged_metrics(run)
+        if metric not in logged and type(self).__module__.startswith("mmdial_fairseq."):
+            raise InputError(
+                f"--best-checkpoint-metric {metric}: {self.models[0].arch} logs no {metric}. "
+                f"Choose from: {', '.join(logged)}."
+            )
+        if metric in logged and logged[metric] != run.checkpoint.maximize_best_checkpoint_metric:
             raise InputError(
                 f"--best-checkpoint-metric {metric} would keep the worst checkpoint. "
-                f"{cure} --maximize-best-checkpoint-metric."
+                f"{'Add' if logged[metric] else 'Remove'} --maximize-best-checkpoint-metric."
             )
+
+    def logged_metrics(self, run: DictConfig) -> dict[str, bool]:
+        """What validation will log, and for each, whether higher is better."""
+        return {"loss": False, **self.metrics}
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
         self.generating = False
         name, model = name_of(cfg, "criterion"), self.models[0]
-        known = CRITERION_REGISTRY[name].__module__.startswith(("fairseq.", "mmdial_fairseq."))
-        if known and name not in model.criterions:
+        if _is_built_in(name) and name not in model.criterions:
             raise InputError(
                 f"--arch {model.arch} cannot be trained with --criterion {name}. "
                 f"Use --criterion {' or '.join(model.criterions)}."
@@ -126,6 +136,10 @@ class DialogTask(CardTask):
 
     def max_positions(self) -> tuple[int, int]:
         return (2**31, 2**31)  # not None, or fairseq would not call filter_indices_by_size
+
+
+def _is_built_in(criterion: str) -> bool:
+    return CRITERION_REGISTRY[criterion].__module__.startswith(("fairseq.", "mmdial_fairseq."))
 
 
 def _whole_config(section: Any) -> DictConfig | None:

@@ -16,7 +16,6 @@ from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import TASK, load_turns
 from mmdial_fairseq.data.openvidial.pairs import PairDataset
 from mmdial_fairseq.data.openvidial.replies import BackwardDataset
-from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.data.openvidial.typed import TypedContexts, encode_context
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.generation.beam import BeamSearch, Search
@@ -44,7 +43,6 @@ _GENERATION_BATCH = 64  # where only --max-tokens limits it, which would allow o
 @register_task(TASK, dataclass=OpenViDialConfig)
 class OpenViDialTask(TurnTask):
     name = TASK
-    maximized = ("accuracy", *BLEU_ORDERS)
 
     def __init__(self, cfg: OpenViDialConfig, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
@@ -87,9 +85,8 @@ class OpenViDialTask(TurnTask):
             if self.cfg.num_shards > 1:
                 path = path.with_suffix(f".shard{self.cfg.shard_id}{path.suffix}")
             expected = sum(map(len, iterator.frozen_batches))
-            self._nbest = NBestWriter(
-                path, dataset, Tokenizer.of(self.manifest.vocabulary), expected
-            )
+            (split,) = self.datasets
+            self._nbest = NBestWriter(path, split, dataset, self.tokenizer, expected)
         return iterator
 
     # fairseq-interactive
@@ -113,14 +110,19 @@ class OpenViDialTask(TurnTask):
     # Training
 
     def check_run(self, run: DictConfig) -> None:
-        super().check_run(run)
-        metric = run.checkpoint.best_checkpoint_metric
         generator = isinstance(self.models[0], Generator)
-        check_bleu_flags(self.cfg, metric, generator=generator)
-        smoothed = getattr(run.criterion, "report_accuracy", False)
-        absent = ("ppl", "nll_loss") if not generator else () if smoothed else ("accuracy",)
-        if metric in absent and run.criterion._name in self.models[0].criterions:
-            raise InputError(f"{self.models[0].arch} logs no {metric}. Choose the best by loss.")
+        check_bleu_flags(self.cfg, run.checkpoint.best_checkpoint_metric, generator=generator)
+        super().check_run(run)
+
+    def logged_metrics(self, run: DictConfig) -> dict[str, bool]:
+        if not isinstance(self.models[0], Generator):
+            return {"loss": False, "accuracy": True}
+        logged = {"loss": False, "ppl": False}
+        if run.criterion._name == "label_smoothed_cross_entropy" or run.optimization.sentence_avg:
+            logged["nll_loss"] = False
+        if getattr(run.criterion, "report_accuracy", False):
+            logged["accuracy"] = True
+        return logged | dict.fromkeys(BLEU_ORDERS if self.cfg.eval_bleu else (), True)
 
     def train_step(self, sample: Any, model: Any, criterion: Any, *args: Any, **kw: Any) -> Any:
         return super().train_step(_for_criterion(sample, criterion), model, criterion, *args, **kw)
@@ -159,6 +161,8 @@ class OpenViDialTask(TurnTask):
     def _search(self, models: Sequence[Any], args: Any, **options: Any) -> Search:
         if getattr(args, "print_alignment", None):
             raise InputError("--print-alignment is not available: attention weights are not kept.")
+        if getattr(args, "retain_dropout", False):
+            raise InputError("--retain-dropout is not available. For variety, use --sampling.")
         stock = super().build_generator([StockModel(model) for model in models], args, **options)
         return stock if getattr(args, "score_reference", False) else BeamSearch(models, stock)
 

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from fairseq.criterions.cross_entropy import CrossEntropyCriterion
 from fairseq.tasks import register_task
@@ -26,7 +26,7 @@ class SceneGraphTask(DialogTask):
     """DATA needs no preparing: it holds `SPLIT_sceneGraphs.json`, and `grids[.NAME].h5`."""
 
     name = "scene_graph"
-    maximized = ("predicate_accuracy", "pair_accuracy", "name_accuracy")
+    metrics: ClassVar = {f"{kind}_accuracy": True for kind in ("predicate", "pair", "name")}
 
     @functools.cached_property
     def _training_graphs(self) -> list[SceneGraph]:

@@ -47,7 +47,9 @@ class SteppingTask(FairseqTask):
     def freeze(self, model: nn.Module) -> None:
         """Ready a model that will not be trained any further."""
         model.eval()  # returns None once fairseq-generate has prepared the model
-        freeze(model, self.precision_of(model))
+        chosen = self.precision_of(model)
+        if next(model.parameters()).dtype == torch.float32:  # else --fp16 is in charge
+            freeze(model, chosen)
 
     def train_step(
         self,

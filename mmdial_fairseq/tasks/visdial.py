@@ -15,12 +15,12 @@ from mmdial_fairseq.data.card import Card
 from mmdial_fairseq.data.visdial.corpus import Corpus
 from mmdial_fairseq.data.visdial.dataset import ReadRegions, VisDialDataset
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN
-from mmdial_fairseq.data.visdial.layout import dialogs_path, vectors_file
-from mmdial_fairseq.data.visdial.ragged import load_array
+from mmdial_fairseq.data.visdial.layout import load_corpus, load_vectors
 from mmdial_fairseq.data.visdial.regions import RegionFiles
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.generation.best_answers import BestAnswers
 from mmdial_fairseq.generation.ranking import Ranker
+from mmdial_fairseq.metrics.ranking import HEADINGS
 from mmdial_fairseq.models.base import option
 from mmdial_fairseq.tasks.base import DialogConfig, DialogTask
 
@@ -44,7 +44,7 @@ class VisDialConfig(DialogConfig):
 class VisDialTask(DialogTask):
     name = "visdial"
     defaults: ClassVar = {**DialogTask.defaults, "max_captions": 6, "max_sentence_len": 20}
-    maximized = ("mrr", "r1", "r5", "r10", "ndcg")
+    metrics: ClassVar = {name: name != "mean_rank" for name in HEADINGS}
 
     def __init__(self, cfg: VisDialConfig, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
@@ -74,7 +74,7 @@ class VisDialTask(DialogTask):
         model: Any = super().build_model(cfg, from_checkpoint)
         if self._saved is None:
             tables = {
-                name: torch.tensor(load_array(self.manifest.directory / vectors_file(name)))
+                name: torch.tensor(load_vectors(self.manifest, name))
                 for name in model.card.extra["word_vectors"]
             }
             model.embed.start_from(tables.get("glove"), tables.get("elmo"))
@@ -106,7 +106,7 @@ class VisDialTask(DialogTask):
                 "--captions, or choose an architecture that needs none: dualvd_glcap, "
                 "dualvd_vismod, dualvd_visnorel, dualvd_objrep or dualvd_relrep."
             )
-        corpus = Corpus.load(dialogs_path(self.manifest, split))
+        corpus = load_corpus(self.manifest, split)
         dialogs = corpus.dialogs
         dataset = self.dataset_of(
             corpus, RegionFiles(self.feature_files(split), dialogs.image_ids).read
@@ -141,6 +141,17 @@ class VisDialTask(DialogTask):
             raise InputError(
                 "--task visdial ranks options. Use fairseq-generate, or `mmdial_fairseq.load`."
             )
+        for flag in (
+            "sampling",
+            "prefix_size",
+            "print_alignment",
+            "score_reference",
+            "constraints",
+        ):
+            if getattr(args, flag, None):
+                raise InputError(
+                    f"--task visdial only ranks. Leave out --{flag.replace('_', '-')}."
+                )
         for model in models:
             self.freeze(model)
         (dataset,) = self.datasets.values()

@@ -53,8 +53,9 @@ def extract(targets: Sequence[Target], compute: Compute, run: Run) -> None:
             console.print(f"{job.out}: {'joined' if joined else 'waits for the other shards'}")
             if not joined:
                 continue
-        if "captions" in job.header.layout:
-            console.print(f"{job.export_captions()}: captions")
+        if job.captions_path:
+            job.export_captions(job.captions_path)
+            console.print(f"{job.captions_path}: captions")
     if unreadable:
         raise InputError(
             f"{_listed(unreadable)}\nEvery other image is done and kept. Replace these and run "

@@ -1,5 +1,6 @@
 """One feature file to make: whether it is needed, room for it, its shards, its completion."""
 
+import hashlib
 import json
 import shutil
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from filelock import FileLock, Timeout
 from rich.filesize import decimal
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import write_text
+from mmdial_fairseq.files import require_replaceable, write_text
 from mmdial_fairseq.vision.extractors import Extractor, texts
 from mmdial_fairseq.vision.filling import Filler, Outcome
 from mmdial_fairseq.vision.image_lists import ImageList
@@ -31,25 +32,38 @@ class Job:
     settings: Settings
     extractor: Extractor
 
-    @property
+    @cached_property
     def header(self) -> Header:
         ids = {"image_id": ((), "int64")} if self.images.ids is not None else {}
         layout = {**self.extractor.layout, **ids}
-        return Header(to_json(self.settings), layout, len(self.images.names))
+        images = hashlib.sha256(json.dumps(self.images.ids).encode() + self._stamps[:, 0].tobytes())
+        return Header(
+            to_json(self.settings), layout, len(self._stamps), images.hexdigest().encode()
+        )
 
     @cached_property
-    def _images_changed(self) -> int:
-        paths = (self.images.folder / name for name in self.images.names if name)
-        return max((path.stat().st_ctime_ns for path in paths if path.exists()), default=0)
+    def _stamps(self) -> np.ndarray:
+        """For each row, its image's size and when that last changed; zeros if it has none."""
+        stamps = np.zeros((len(self.images.names), 2), "<i8")
+        for row, name in enumerate(self.images.names):
+            if name and (path := self.images.folder / name).exists():
+                status = path.stat()
+                stamps[row] = status.st_size, status.st_ctime_ns
+        return stamps
+
+    @property
+    def captions_path(self) -> Path | None:
+        return self.out.with_suffix(".captions.json") if "captions" in self.header.layout else None
 
     def is_done(self) -> bool:
-        """The file is there, has these settings, and is newer than its images."""
-        return (
-            self.header.describes(self.out) and self.out.stat().st_mtime_ns >= self._images_changed
-        )
+        """The file is there, has these settings and images, and is newer than they are."""
+        changed = self._stamps[:, 1].max(initial=0)
+        return self.header.describes_finished(self.out) and self.out.stat().st_mtime_ns >= changed
 
     def refuse_to_overwrite(self) -> None:
         """Models may depend on a finished file, and an unfinished one may hold days of work."""
+        if self.captions_path:
+            require_replaceable(self.captions_path, '"extractor"', "from `mmdial extract`")
         partial = partial_path(self.out)
         for path, is_ours in (
             (self.out, self.is_done),
@@ -107,10 +121,10 @@ class Job:
             if not all(shard.out.exists() for shard in shards):
                 return False
             for shard in shards:
-                if not shard.header.describes(shard.out):
+                if not shard.header.describes_finished(shard.out):
                     raise InputError(
-                        f"{shard.out} was made with other settings. Run that shard again with "
-                        "--overwrite and this one's flags, including --precision."
+                        f"{shard.out} was made with other settings or images. Run that shard "
+                        "again with --overwrite and this one's flags, including --precision."
                     )
             check_room([self])
             with PartialFile(self.out, self.header) as file:
@@ -124,18 +138,16 @@ class Job:
                 shard.out.unlink()
             return True
 
-    def export_captions(self) -> Path:
+    def export_captions(self, path: Path) -> None:
         """Write the captions in DualVD's own layout, for `mmdial prepare visdial --captions`."""
         with h5py.File(self.out, "r") as file:
-            ids = self.images.ids or range(self.header.rows)
+            ids = file["image_id"][:].tolist() if "image_id" in file else range(self.header.rows)
             data = [
                 {"image_id": image_id, "captions": texts(row)}
                 for image_id, row in zip(ids, file["captions"][:], strict=True)
             ]
         content = {"split": self.out.stem, "extractor": self.header.extractor, "data": data}
-        path = self.out.with_suffix(".captions.json")
         write_text(path, json.dumps(content))
-        return path
 
     def _copy_into(self, target: PartialFile, first: int) -> None:
         with h5py.File(self.out, "r") as file:

@@ -42,6 +42,7 @@ class Header:
     extractor: dict[str, Any]
     layout: Layout
     rows: int
+    images: bytes  # a digest of which images the rows are of, as a finished file holds it
 
     def row_bytes(self, name: str) -> int:
         shape, dtype = self.layout[name]
@@ -58,6 +59,13 @@ class Header:
                 return extractor == self.extractor and len(file["features"]) == self.rows
         except (OSError, KeyError, ValueError):
             return False
+
+    def describes_finished(self, path: Path) -> bool:
+        """An unfinished file needs no digest: its journal knows each row's image."""
+        if not self.describes(path):
+            return False
+        with h5py.File(path, "r") as file:
+            return file.attrs.get("images", self.images) == self.images
 
 
 def partial_path(out: Path) -> Path:
@@ -115,6 +123,8 @@ class PartialFile:
 
     def finish(self) -> None:
         """Give the file its final name. Call it after the `with` block."""
+        with writing_hdf5(self._path, "r+") as file:  # in place, like a row
+            file.attrs.modify("images", np.bytes_(self._header.images))
         self._path.touch()
         self._path.replace(self._out)
         self._journal_path.unlink()
@@ -127,6 +137,7 @@ def _lay_out(path: Path, header: Header) -> None:
     """Place every dataset, in one piece each, without writing it: the file is sparse."""
     with atomic_file(path) as temporary, writing_hdf5(temporary) as file:
         file.attrs["extractor"] = json.dumps(header.extractor)
+        file.attrs["images"] = np.bytes_(header.images)
         for name, (shape, dtype) in header.layout.items():
             creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
             creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)

@@ -8,7 +8,7 @@ from sacrebleu.metrics import BLEU
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.nbest import read_nbest
 from mmdial_fairseq.evaluation.tuning import tune
-from tests.commands import run
+from tests.commands import refused, run
 from tests.evaluation.outputs import records, write_nbest
 
 EPISODES = [[f"w{e} w{n} and w{e + n} too" for n in range(3)] for e in range(15)]
@@ -99,3 +99,12 @@ def test_a_floor_on_dist2_costs_as_little_bleu_as_it_can(tmp_path):
 def test_forward_scores_alone_cannot_be_tuned(tmp_path):
     with pytest.raises(InputError, match="--backward-model"):
         tuned(tmp_path, records())
+
+
+def test_shards_of_two_splits_are_refused_and_tuning_on_test_is_questioned(tmp_path):
+    rows = records(hypotheses=lambda id, reference: [(reference, -1.0, -1.0, None)])
+    valid = write_nbest(tmp_path / "0.jsonl", [{**row, "split": "valid"} for row in rows[:3]])
+    test = write_nbest(tmp_path / "1.jsonl", [{**row, "split": "test"} for row in rows[3:]])
+    assert "1.jsonl, line 1: its split" in refused("mmdial tune", valid, test)
+    assert "Tune on valid" in run("mmdial tune", test).err
+    assert "Tune on valid" not in run("mmdial tune", valid).err

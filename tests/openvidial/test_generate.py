@@ -150,10 +150,11 @@ def test_other_searches_feed_the_same_reranker(generate, plain, mi, flags, tmp_p
     assert all(h["backward"] < 0 and h["visual"] < 0 for h in hypotheses)
 
 
-@pytest.mark.parametrize("precision", ["bf16", "int8"])
-def test_lower_precision_gives_the_same_replies_where_the_model_is_sure(generate, precision):
-    printed = generate("FV", f"--precision {precision} --cpu --beam 1")
-    assert f"precision: {precision}" in printed
+@pytest.mark.parametrize("flag", ["--precision bf16", "--precision int8", "--fp16"])
+def test_lower_precision_gives_the_same_replies_where_the_model_is_sure(generate, best, flag):
+    scorers = f"--backward-model {best('backward')} --discriminator {best('coarse', 'fine')}"
+    printed = generate("FV", f"--precision auto {flag} --cpu --beam 1 {scorers}")
+    assert flag == "--fp16" or f"precision: {flag.split()[1]}" in printed
     assert field(printed, "D") == field(printed, "T")
 
 
@@ -181,7 +182,9 @@ def test_interactive_replies_to_typed_turns_and_points_to_chat_for_images(scenes
         "The nut is red. Who am I?\n"
     )
     command = ("fairseq-interactive", scenes / "data", GENERATE, "--path")
-    assert field(run(*command, best("NV"), stdin=typed).out, "D") == {0: "You are Gus."}
+    printed = run(*command, best("NV"), stdin=f"\ufeff{typed}").out
+    assert field(printed, "S")[0].startswith("▁Hi ")
+    assert field(printed, "D") == {0: "You are Gus."}
     assert "mmdial chat" in refused(*command, best("CV"), stdin=typed)
 
 
@@ -194,6 +197,8 @@ def test_interactive_replies_to_typed_turns_and_points_to_chat_for_images(scenes
         ("NV", "--mi-weights 1,1,0", "Add --backward-model"),
         ("NV", "--discriminator {coarse} --mi-nbest 9", "--beam"),
         ("NV", "--gen-subset train", "no split 'train'"),
+        ("NV", "--retain-dropout", "--sampling"),
+        ("NV", "--max-tokens 2", "less than one sample's"),
         ("CV", "--feature-set vit", "--feature-set default"),
     ],
 )

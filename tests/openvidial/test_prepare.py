@@ -1,5 +1,6 @@
 import json
 import shutil
+import unicodedata
 
 import h5py
 import numpy as np
@@ -101,6 +102,32 @@ def test_data_moves_alone_or_with_raw_and_names_features_that_are_gone(raw, tmp_
     shutil.rmtree(raw)
     with pytest.raises(InputError, match=r"train\.features\.npy: this feature file is missing"):
         contents(moved)
+
+
+def test_a_copied_project_reads_its_own_features(raw, tmp_path, tmp_path_factory):
+    prepare_openvidial(raw, tmp_path / "data")
+    copy = shutil.copytree(tmp_path, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
+    np.save(raw / "train.features.npy", -FEATURES.astype(np.float32))
+    assert contents(copy / "data") == CLEAN != contents(tmp_path / "data")
+
+
+def test_copied_features_outlive_their_source_but_not_their_turns(raw, tmp_path):
+    data = tmp_path / "data"
+    prepare_openvidial(raw, data, copy=True)
+    for path in raw.glob("*.npy"):
+        path.unlink()
+    prepare_openvidial(raw, data)
+    assert contents(data) == CLEAN
+    write_raw(raw, LINES[::-1], EPISODES)
+    assert not prepare_openvidial(raw, data, tokenizer_from=data).splits["train"].features
+
+
+@pytest.mark.parametrize("name", ["dict.txt", "sentencepiece.model"])
+def test_a_tokenizer_of_the_users_own_is_not_replaced(raw, name):
+    (raw / name).write_text("mine")
+    with pytest.raises(InputError, match=f"{name} would be replaced"):
+        prepare_openvidial(raw, raw)
+    assert (raw / name).read_text() == "mine"
 
 
 def cut(path, size):
@@ -213,7 +240,8 @@ def test_any_text_keeps_its_id_and_comes_back_from_its_tokens(small, tmp_path, l
     assert (split.lines, split.ids.tolist()) == (lines, [id for each in listed for id in each])
     tokenizer = Tokenizer.of(open_directory(small / "data").vocabulary)
     assert [tokenizer.to_text(ids) for ids in tokenizer.to_ids(lines)] == [
-        " ".join(x.split()) for x in lines
+        "".join("\ufffd" if unicodedata.category(c) == "Cc" else c for c in " ".join(x.split()))
+        for x in lines
     ]
 
 
@@ -246,14 +274,26 @@ def test_check_reports_what_is_there_and_finds_a_fault_outside_its_sample(tmp_pa
     assert "row 15" in refused("mmdial check --all", tmp_path / "data")
 
 
-@pytest.mark.parametrize(
-    "name", ["train.bin", "train.idx", "train.ids.npy", "dict.txt", "manifest.json"]
-)
-def test_a_directory_with_a_cut_off_file_is_refused(raw, tmp_path, name):
+def test_check_notices_another_splits_features_of_the_right_size(raw, tmp_path):
+    write_raw(raw, LINES[::-1], [[0, 1]], "test")
+    shutil.copy(raw / "train.features.npy", raw / "test.features.npy")
     prepare_openvidial(raw, tmp_path / "data")
-    cut(tmp_path / "data" / name, -20)
-    with pytest.raises(InputError, match="again"):
-        contents(tmp_path / "data")
+    assert "train and test: 5, which is all" in run("mmdial check", tmp_path / "data").out
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["train.bin", "train.idx", "train.ids.npy", "dict.txt", "sentencepiece.model", "manifest.json"],
+)
+@pytest.mark.parametrize("tail", [b"", bytes(12), b"\xff" * 12])
+def test_a_damaged_file_is_refused_and_the_advised_cure_works(raw, tmp_path, name, tail):
+    data = tmp_path / "data"
+    prepare_openvidial(raw, data)
+    (data / name).write_bytes((data / name).read_bytes()[:-12] + tail)
+    with pytest.raises(InputError, match="`mmdial prepare`") as error:
+        contents(data)
+    prepare_openvidial(raw, data, overwrite="--overwrite" in str(error.value))
+    assert contents(data) == CLEAN
 
 
 def test_real_subtitles_come_back_as_written(real_data, tmp_path):

@@ -177,6 +177,9 @@ def test_hydra_trains_the_recipe(small, tmp_path, monkeypatch):
         ("no_visual", "--eval-bleu --best-checkpoint-metric bleu", "Add --maximize"),
         ("no_visual", "--eval-bleu --eval-bleu-args {beam:1}", "as JSON"),
         ("fine_discriminator", "--best-checkpoint-metric ppl", "logs no ppl"),
+        ("no_visual", "--eval-bleu --best-checkpoint-metric bleu4", "bleu1, bleu2, bleu."),
+        ("no_visual", "--bf16", "Use --precision bf16"),
+        ("no_visual", "--fp16 --cpu --precision auto", "need a GPU"),
         ("no_visual", "--maximize-best-checkpoint-metric", "Remove --maximize"),
     ],
 )

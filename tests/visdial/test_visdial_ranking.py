@@ -147,7 +147,7 @@ def test_a_failed_ranking_leaves_the_earlier_submission(uneven, tmp_path):
     models, task = load_checkpoint(uneven / "a.pt", data=uneven / "data")
     task.load_dataset("valid")
     dataset = task.dataset("valid")
-    (tmp_path / "r.json").write_text("earlier")
+    (tmp_path / "r.json").write_text('[{"ranks": [1]}]')
 
     def diverging():
         for each in task.ranker(models, dataset).over(dataset, 1):
@@ -156,7 +156,7 @@ def test_a_failed_ranking_leaves_the_earlier_submission(uneven, tmp_path):
 
     with pytest.raises(InputError, match="NaN"):
         write_submission(tmp_path / "r.json", dataset.corpus.dialogs, diverging())
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ['[{"ranks": [1]}]']
 
 
 def test_data_of_another_vocabulary_or_damaged_is_refused(uneven, tmp_path):

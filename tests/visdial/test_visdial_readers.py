@@ -199,6 +199,9 @@ def test_word_vectors(tmp_path, monkeypatch, name, text, encoding, streamed):
         ("a 1 2\nb 3", "line 2: expected 2 numbers, found 1"),
         ("a 1 nan", "line 1: .*finite"),
         ("a 1,5 2,5", "line 1"),
+        ("z 1 2\na 1 2 3\nb 1 2", "line 2: expected 2 numbers, found 3"),
+        ("a 1 2\nz 3", "cut off after 2"),
+        ("5 2\na 1 2\n", "cut off after 1"),
         ("z 1 2", "none of the"),
     ],
 )
@@ -275,17 +278,29 @@ def test_a_faulty_tsv(tmp_path, spoil, message):
     ("name", "values", "message"),
     [
         ("image_id", np.arange(7), "7 of the 7 dialogs' images: 1000, .*another split"),
-        ("image_id", IMAGE_IDS[:5], "an id for each of its 7 images"),
+        ("image_id", IMAGE_IDS[:5], "a whole number for each of its 7 images"),
+        ("image_id", IMAGE_IDS + 0.5, "a whole number for each"),
+        ("image_id", 1000, "a whole number for each"),
+        ("boxes", np.full((7, 5, 4), np.nan), "row 0: it holds NaN"),
         ("features", np.ones((7, 6)), r"\(images, regions, width\)"),
         ("features", np.full((7, 5, 6), np.nan), "row 0: it holds NaN"),
         ("relations", np.ones((7, 25, 5)), r"must be \(7, 5, 5, 5\)"),
         ("boxes", np.ones((7, 5, 6)), r"must be \(7, 5, 4\)"),
     ],
 )
-def test_a_faulty_h5(tmp_path, name, values, message):
+@pytest.mark.parametrize("copy", [False, True])
+def test_a_faulty_h5(tmp_path, name, values, message, copy):
     path = write_files(tmp_path, DIALOGS)["features"]
     with h5py.File(path, "a") as file:
         del file[name]
         file[name] = values
     with pytest.raises(InputError, match=rf"regions\.h5.*{message}"):
+        prepare_regions(path, IMAGE_IDS, tmp_path / "written", copy=copy)
+
+
+def test_two_different_rows_for_one_image_are_refused(tmp_path):
+    path = write_files(tmp_path, [*DIALOGS, DIALOGS[0]])["features"]
+    assert prepare_regions(path, IMAGE_IDS, tmp_path / "written", copy=False)
+    path = write_files(tmp_path, [*DIALOGS, {**DIALOGS[1], "image_id": 1000}])["features"]
+    with pytest.raises(InputError, match="rows 0 and 7 are both of image 1000"):
         prepare_regions(path, IMAGE_IDS, tmp_path / "written", copy=False)

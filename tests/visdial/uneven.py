@@ -8,7 +8,8 @@ import torch
 from fairseq.tasks import TASK_REGISTRY
 from omegaconf import OmegaConf
 
-from mmdial_fairseq.prepare.visdial.split import Request, prepare_split
+from mmdial_fairseq.prepare.visdial.request import Request
+from mmdial_fairseq.prepare.visdial.split import prepare_split
 from mmdial_fairseq.tasks.visdial import VisDialConfig
 
 ABLATIONS = ["objrep", "relrep", "visnorel", "vismod", "glcap", "locap", "semmod", "no_elmo"]

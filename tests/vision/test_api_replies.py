@@ -123,7 +123,7 @@ def test_a_conversation_may_be_empty_and_a_turn_may_not_be_endless(tutorial, mod
 def test_a_model_trained_on_other_people_s_features_asks_for_them(tutorial):
     model = load(tutorial)
     model.models[0].card = replace(model.models[0].card, extractors={"objects": {}})
-    with pytest.raises(InputError, match="pass a dict"):
+    with pytest.raises(InputError, match="take a dict"):
         model.reply(["Hello"], tutorial / "photo.jpg")
 
 

@@ -148,3 +148,25 @@ def test_two_runs_cannot_write_one_file(features, tmp_path):
     raw = write_split(tmp_path, [0])
     with FileLock(raw / ".train.features.h5.lock"), pytest.raises(InputError, match="Another"):
         features(raw)
+
+
+def test_another_folder_of_as_many_images_is_not_taken_for_done(mmdial, tiny, tmp_path):
+    def extract(folder, *flags):
+        mmdial("extract", folder / "train_images", *tiny, "--out", tmp_path / "a.h5", *flags)
+
+    first, second = write_split(tmp_path / "1", [0, 1]), write_split(tmp_path / "2", [2, 3])
+    extract(first, "--features --num-shards 2 --shard-id 0")
+    with pytest.raises(InputError, match=r"shard0of2 was made with other settings or images"):
+        extract(second, "--features --num-shards 2 --shard-id 1")
+    extract(first, "--features")
+    with pytest.raises(InputError, match="made from other images"):
+        extract(second, "--features")
+
+
+def test_the_users_own_captions_are_not_replaced(mmdial, tiny, tmp_path):
+    own = tmp_path / "val.captions.json"
+    own.write_text('{"data": []}')
+    images = write_split(tmp_path, [0]) / "train_images"
+    with pytest.raises(InputError, match=r"val\.captions\.json exists"):
+        mmdial("extract", images, *tiny, "--captions --out", tmp_path / "val.h5")
+    assert own.read_text() == '{"data": []}'

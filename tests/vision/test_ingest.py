@@ -211,3 +211,13 @@ def test_a_video_needs_one_set_of_subtitles_and_must_play(tmp_path):
     assert "--language" in refused("mmdial ingest", video, raw)
     assert "film.mp4: Invalid data" in refused("mmdial ingest", video, raw, "--language fr")
     assert not raw.exists()
+
+
+@pytest.mark.parametrize(
+    "rest", ["00:03,000 --> 00:00:04,000\ntwo", "00:00:03 --> 00:00:04\ntwo", "00:00:0"]
+)
+def test_a_broken_time_is_not_taken_for_speech(tmp_path, rest):
+    path = tmp_path / "film.srt"
+    path.write_text(f"1\n00:00:01,000 --> 00:00:02,000\n10:30\n\n2\n{rest}")
+    with pytest.raises(InputError, match=r"film\.srt, line 6: expected two whole times"):
+        read_cues(path)

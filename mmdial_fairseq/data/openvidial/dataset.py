@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from fairseq.data import FairseqDataset
 from torch import Tensor
 
 from mmdial_fairseq.data.features import FeatureStore
 from mmdial_fairseq.data.openvidial.turns import Turns
+from mmdial_fairseq.data.sized import SizedDataset
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,11 @@ class Sight:
         }
 
 
-class TurnDataset(FairseqDataset):
+class TurnDataset(SizedDataset):
     """Sample i is about the turn at `positions[i]`. `--max-tokens` counts `sizes`."""
 
     def __init__(self, turns: Turns, positions: np.ndarray, sizes: np.ndarray) -> None:
         self.turns, self.positions, self.sizes = turns, positions, sizes
-
-    def __len__(self) -> int:
-        return len(self.positions)
 
     def __getitem__(self, index: int) -> int:
         return index
@@ -44,11 +41,3 @@ class TurnDataset(FairseqDataset):
 
     def batch(self, indices: np.ndarray) -> Mapping[str, Any]:
         raise NotImplementedError
-
-    def num_tokens(self, index: int) -> int:
-        return int(self.sizes[index])
-
-    size = num_tokens
-
-    def num_tokens_vec(self, indices: np.ndarray) -> np.ndarray:
-        return self.sizes[indices]

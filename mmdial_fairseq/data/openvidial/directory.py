@@ -13,7 +13,7 @@ from mmdial_fairseq.data.manifest import DEFAULT_SET, MANIFEST, Manifest, Split
 from mmdial_fairseq.data.openvidial.headerless import find_headerless, open_headerless
 from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
 from mmdial_fairseq.data.openvidial.turns import Turns
-from mmdial_fairseq.data.vocabulary import Vocabulary, read_symbols
+from mmdial_fairseq.data.vocabulary import EOS, Vocabulary, read_symbols
 from mmdial_fairseq.errors import InputError
 
 TASK = "openvidial"
@@ -44,6 +44,10 @@ def open_directory(directory: Path) -> Manifest:
     return manifest
 
 
+def text_files(split: str) -> list[str]:
+    return [f"{split}.{suffix}" for suffix in ("bin", "idx", "ids.npy", "episodes.npy")]
+
+
 def load_turns(manifest: Manifest, split: str) -> Turns:
     name = manifest.split_name(split)
     prefix = manifest.directory / name
@@ -61,6 +65,7 @@ def load_turns(manifest: Manifest, split: str) -> Turns:
     starts = np.cumsum(episode_sizes) - episode_sizes
     if authors and offsets.exists() and not np.array_equal(_load_integers(offsets), starts):
         raise InputError(f"{offsets} does not agree with {listing.name}. {_CURE}")
+    manifest.verify(*text_files(name))
     return Turns(tokens, sizes, ids, episode_sizes)
 
 
@@ -96,8 +101,11 @@ def _load_text(prefix: Path, symbols: int) -> tuple[np.ndarray, np.ndarray]:
     if tokens.max() >= symbols:
         raise InputError(
             f"{path} uses symbol {tokens.max():,}, but dict.txt has {symbols:,}. "
-            "Restore the dictionary that the text was binarized with."
+            f"One of them is damaged, or from another run. {_CURE}"
         )
+    ended = tokens[sizes.cumsum() - 1] == EOS
+    if not ended.all():
+        raise InputError(f"{path} is damaged: turn {ended.argmin():,} has no end. {_CURE}")
     return tokens, sizes
 
 

@@ -53,8 +53,13 @@ def tidy(text: str) -> str:
     return " ".join(text.split())
 
 
+def _harmless(text: str) -> str:
+    """A model can spell any byte: a NUL would spoil a file, and an escape command a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
 class SentencePiece(Tokenizer):
-    """Ours. It loses nothing: a character that it has not seen is spelt in bytes."""
+    """Ours. A character that it has not seen is spelt in bytes."""
 
     @cached_property
     def _model(self) -> Any:
@@ -69,7 +74,7 @@ class SentencePiece(Tokenizer):
         return self._model.encode([tidy(text) for text in texts], add_eos=True)  # on all cores
 
     def join(self, symbols: list[str]) -> str:
-        return tidy(self._model.decode_pieces(symbols)) if symbols else ""
+        return _harmless(tidy(self._model.decode_pieces(symbols))) if symbols else ""
 
 
 class JoinedPieces(SentencePiece):
@@ -79,7 +84,7 @@ class JoinedPieces(SentencePiece):
         def spell(run: re.Match[str]) -> str:
             return bytes.fromhex("".join(re.findall("x(..)", run[0]))).decode(errors="replace")
 
-        return tidy(re.sub("(?:<0x[0-9A-F]{2}>)+", spell, symbols))
+        return _harmless(tidy(re.sub("(?:<0x[0-9A-F]{2}>)+", spell, symbols)))
 
 
 class MosesBpe(Tokenizer):

@@ -11,10 +11,11 @@ from mmdial_fairseq.data.openvidial.replies import ReplyDataset
 from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.data.vocabulary import EOS, SEPARATOR
+from mmdial_fairseq.text import typed_line
 
 
 def encode_context(line: str, tokenizer: Tokenizer) -> list[list[int]]:
-    return tokenizer.to_ids(line.split(SEPARATOR))
+    return tokenizer.to_ids(typed_line(line).split(SEPARATOR))
 
 
 class TypedContexts(TurnDataset):

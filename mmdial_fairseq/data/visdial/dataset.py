@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from fairseq.data import FairseqDataset
 from numpy.typing import NDArray
 
+from mmdial_fairseq.data.sized import SizedDataset
 from mmdial_fairseq.data.visdial.batch import Batch, Example, collate
 from mmdial_fairseq.data.visdial.corpus import Corpus
+from mmdial_fairseq.data.visdial.ragged import offsets_of
 from mmdial_fairseq.data.visdial.regions import Regions
 
 ReadRegions = Callable[[NDArray[np.int64]], Sequence[Regions]]  # given dialogs
 
 
 @dataclass(eq=False)
-class VisDialDataset(FairseqDataset):
+class VisDialDataset(SizedDataset):
     corpus: Corpus
     read_regions: ReadRegions
     rounds: NDArray[np.int64]  # those to answer, in order; the others are only history
@@ -29,9 +30,10 @@ class VisDialDataset(FairseqDataset):
         owners = self.corpus.dialogs.dialog_of(self.rounds)
         self.dialogs, starts = np.unique(owners, return_index=True)  # by sample
         self._bounds = np.append(starts, len(self.rounds))
-
-    def __len__(self) -> int:
-        return len(self.dialogs)
+        # --max-tokens counts options, which decide a batch's cost.
+        self.sizes = np.diff(
+            offsets_of(self.corpus.dialogs.options.lengths(self.rounds))[self._bounds]
+        )
 
     def __getitem__(self, index: int) -> Example:
         return self.__getitems__([index])[0]
@@ -58,12 +60,6 @@ class VisDialDataset(FairseqDataset):
 
     def collater(self, samples: list[Example]) -> Batch | dict[str, Any]:
         return collate(samples, self.corpus, self.max_sentence_len) if samples else {}
-
-    def num_tokens(self, index: int) -> int:
-        """--max-tokens counts options, which decide a batch's cost."""
-        return int(self.corpus.dialogs.options.lengths(self._rounds(index)).sum())
-
-    size = num_tokens
 
     @property
     def can_reuse_epoch_itr_across_epochs(self) -> bool:

@@ -35,15 +35,18 @@ def _trimmed(regions: Regions) -> Regions:
 def read_column(path: Path, *names: str) -> NDArray:
     """A dataset with one value an image, under the first of these names that the file has."""
     with h5py.File(path, "r", locking=False) as file:
-        return next((file[name][:] for name in names if name in file), np.empty(0))
+        return np.atleast_1d(next((file[name][()] for name in names if name in file), []))
+
+
+def stored_ids(path: Path) -> NDArray[np.int64]:
+    try:
+        return read_column(path, "image_id", "image_ids").ravel().astype(np.int64)
+    except ValueError:
+        raise InputError(f"{path}: its `image_id` must hold whole numbers.") from None
 
 
 def rows_of(path: Path, image_ids: NDArray[np.int64]) -> NDArray[np.int64]:
-    try:
-        stored = read_column(path, "image_id", "image_ids").ravel().astype(np.int64)
-    except ValueError:
-        raise InputError(f"{path}: its `image_id` must hold whole numbers.") from None
-    row_of = {image_id: row for row, image_id in enumerate(stored.tolist())}
+    row_of = {image_id: row for row, image_id in enumerate(stored_ids(path).tolist())}
     missing = [image_id for image_id in image_ids.tolist() if image_id not in row_of]
     if missing:
         raise no_features(path, missing, len(image_ids))

@@ -1,20 +1,24 @@
 """`mmdial prepare openvidial`, from start to end."""
 
+import filecmp
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from mmdial_fairseq.data.manifest import MANIFEST, Manifest, Split, tokenizer_file
-from mmdial_fairseq.data.openvidial.directory import TASK, open_directory
+from mmdial_fairseq.data.manifest import MANIFEST, TOKENIZER_MODEL, Manifest, Split, tokenizer_file
+from mmdial_fairseq.data.openvidial.directory import TASK, open_directory, text_files
 from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
-from mmdial_fairseq.data.vocabulary import DICTIONARY, Vocabulary, write_symbols
+from mmdial_fairseq.data.vocabulary import DICTIONARY, write_symbols
+from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.files import finish_staging, staged_directory
 from mmdial_fairseq.prepare.features import check_values, copy_features
 from mmdial_fairseq.prepare.openvidial.raw import RawSplit, find_splits, read_split
 from mmdial_fairseq.prepare.openvidial.text import binarize
 from mmdial_fairseq.prepare.openvidial.visual import find_features, require_alike
 from mmdial_fairseq.prepare.openvidial.vocabulary import VocabularyRequest, choose_vocabulary
+
+_COPY = ".fp16"
 
 
 def prepare_openvidial(
@@ -32,20 +36,36 @@ def prepare_openvidial(
     splits = {name: _describe(raw, stems[name], text) for name, text in texts.items()}
 
     finish_staging(data, MANIFEST)
-    occupied = (data / DICTIONARY).exists() or (data / MANIFEST).exists()
-    existing = open_directory(data) if occupied and not overwrite else None
+    existing = None if overwrite else _existing(data)
     request = VocabularyRequest(vocab_size, tokenizer_from, pretokenized)
     vocabulary, origin = choose_vocabulary(request, raw, texts.get("train"), existing)
     kept = existing.splits if existing else {}
     manifest = Manifest(data, TASK, vocabulary, kept | splits, origin)
+    manifest.checksums = existing.checksums if existing else {}
     require_alike(manifest.splits)
     with staged_directory(data, seal=MANIFEST) as staging:
-        _write_vocabulary(staging, vocabulary)
+        write_symbols(staging, vocabulary.symbols)
+        (staging / tokenizer_file(vocabulary.tokenizer)).write_bytes(vocabulary.model)
         for name, split in splits.items():
             split.counts["tokens"] = binarize(texts[name], Tokenizer.of(vocabulary), staging / name)
+            manifest.record(*(staging / file for file in text_files(name)))
             _settle_features(name, split, staging if copy else None, data)
+            if name in kept and _same_turns(name, staging, data):
+                _keep_copies(kept[name], split, data)
         manifest.save(staging)
     return manifest
+
+
+def _existing(data: Path) -> Manifest | None:
+    if (data / MANIFEST).exists() or any(data.glob("*.sent_num.npy")):
+        return open_directory(data)
+    for name in (DICTIONARY, TOKENIZER_MODEL):
+        if (data / name).exists():
+            raise InputError(
+                f"{data} is no prepared directory, and its {name} would be replaced. "
+                "Choose another DATA, or pass --overwrite."
+            )
+    return None
 
 
 def _describe(raw: Path, stem: str, text: RawSplit) -> Split:
@@ -59,20 +79,31 @@ def _describe(raw: Path, stem: str, text: RawSplit) -> Split:
     return Split(counts, find_features(raw, stem, text))
 
 
-def _write_vocabulary(directory: Path, vocabulary: Vocabulary) -> None:
-    write_symbols(directory, vocabulary.symbols)
-    (directory / tokenizer_file(vocabulary.tokenizer)).write_bytes(vocabulary.model)
-
-
 def _settle_features(name: str, split: Split, staging: Path | None, data: Path) -> None:
     """Check each file where it lies, or copy it by way of `staging`."""
     in_episode_order = split.extra["in_episode_order"] = []
     for feature_set, files in split.features.items():
         for kind, file in files.items():
             if staging:
-                copy = copy_features(file, staging / f"{name}.{feature_set}.{kind}.fp16")
+                copy = copy_features(file, staging / f"{name}.{feature_set}.{kind}{_COPY}")
                 files[kind] = replace(copy, path=data / copy.path.name)
             else:
                 check_values(file)
             if ".mmap" in file.path.suffixes:
                 in_episode_order.append(files[kind].path.name)
+
+
+def _same_turns(split: str, staging: Path, data: Path) -> bool:
+    names = text_files(split)
+    return filecmp.cmpfiles(staging, data, names, shallow=False)[0] == names
+
+
+def _keep_copies(before: Split, split: Split, data: Path) -> None:
+    """What --copy-features put into DATA stays, if RAW no longer has it: it may be all there is."""
+    for feature_set, files in before.features.items():
+        for kind, file in files.items():
+            copied = file.path.suffix == _COPY and (data / file.path.name).exists()
+            if copied and kind not in split.features.get(feature_set, {}):
+                split.features.setdefault(feature_set, {})[kind] = file
+                if file.path.name in before.extra["in_episode_order"]:
+                    split.extra["in_episode_order"].append(file.path.name)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmdial_fairseq.data.features import FeatureFile
-from mmdial_fairseq.data.visdial.regions import read_column, rows_of
+from mmdial_fairseq.data.visdial.regions import read_column, rows_of, stored_ids
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.features import check_values, copy_features, writing_hdf5
 from mmdial_fairseq.prepare.visdial.bottom_up import convert_tsv
@@ -26,6 +26,7 @@ def prepare_regions(
         return _describe(folder / "objects.h5")
     files = _describe(source)
     rows_of(source, image_ids)
+    _refuse_rival_rows(files["objects"], image_ids)
     if copy:
         folder.mkdir()
         return _copy(files, folder)
@@ -42,9 +43,11 @@ def _describe(path: Path) -> dict[str, FeatureFile]:
             f"attention's .tsv; found shape {objects.shape}. `mmdial extract` makes one."
         )
     images, regions, _ = objects.shape
-    if read_column(path, "image_id", "image_ids").size != images:
+    ids = read_column(path, "image_id", "image_ids")
+    if ids.size != images or (ids.dtype.kind == "f" and (ids % 1).any()):
         raise InputError(
-            f"{path}: expected a dataset `image_id` with an id for each of its {images:,} images."
+            f"{path}: expected a dataset `image_id` with a whole number for each of its "
+            f"{images:,} images."
         )
     with h5py.File(path, "r", locking=False) as file:
         others = {
@@ -62,6 +65,19 @@ def _describe(path: Path) -> dict[str, FeatureFile]:
     return {"objects": objects, **others}
 
 
+def _refuse_rival_rows(objects: FeatureFile, image_ids: NDArray[np.int64]) -> None:
+    stored = stored_ids(objects.path)
+    ids, counts = np.unique(stored, return_counts=True)
+    for image_id in np.intersect1d(ids[counts > 1], image_ids):
+        rows = np.flatnonzero(stored == image_id)
+        values = objects.read(rows)
+        if (values != values[0]).any():
+            raise InputError(
+                f"{objects.path}: rows {rows[0]} and {rows[-1]} are both of image {image_id}, "
+                "and differ. Keep one of them."
+            )
+
+
 def _copy(files: dict[str, FeatureFile], folder: Path) -> dict[str, FeatureFile]:
     copies = {
         name: copy_features(file, folder / f"{name}.h5")
@@ -72,7 +88,8 @@ def _copy(files: dict[str, FeatureFile], folder: Path) -> dict[str, FeatureFile]
         for copied in copies.values():
             with writing_hdf5(copied.path, "a") as target:
                 for name in set(SMALL_DATASETS) & set(source):
-                    target[name] = source[name][:]
+                    target[name] = source[name][()]
     if "boxes" in files:
         copies["boxes"] = FeatureFile.open(copies["objects"].path, "boxes")
+        check_values(files["boxes"])
     return copies

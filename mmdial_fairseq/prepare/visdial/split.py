@@ -1,101 +1,114 @@
 """Prepares one split into a directory, beside those that are there already."""
 
 import re
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
-from mmdial_fairseq.data.manifest import DEFAULT_SET, MANIFEST, SPLIT_ALIASES, Manifest, Split
+from mmdial_fairseq.console import notices
+from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.manifest import MANIFEST, SPLIT_ALIASES, Manifest, Split
 from mmdial_fairseq.data.visdial.corpus import Corpus
 from mmdial_fairseq.data.visdial.dialogs import Dialogs
 from mmdial_fairseq.data.visdial.layout import dialogs_folder, features_folder, vectors_file
-from mmdial_fairseq.data.vocabulary import DICTIONARY, Vocabulary, read_symbols, write_symbols
+from mmdial_fairseq.data.visdial.regions import rows_of
+from mmdial_fairseq.data.vocabulary import (
+    DICTIONARY,
+    SPECIALS,
+    Vocabulary,
+    read_symbols,
+    write_symbols,
+)
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import staged_directory
-from mmdial_fairseq.prepare.visdial.annotations import with_relevance
-from mmdial_fairseq.prepare.visdial.captions import with_dense_captions
-from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
-from mmdial_fairseq.prepare.visdial.fields import within
-from mmdial_fairseq.prepare.visdial.options import with_built_options
+from mmdial_fairseq.files import finish_staging, staged_directory
+from mmdial_fairseq.prepare.visdial.gathering import gather
 from mmdial_fairseq.prepare.visdial.regions import prepare_regions
+from mmdial_fairseq.prepare.visdial.request import Request
 from mmdial_fairseq.prepare.visdial.vectors import read_word_vectors
 from mmdial_fairseq.prepare.visdial.vocabulary import build_vocabulary
 
 
-@dataclass(frozen=True)
-class Request:
-    """The arguments of `mmdial prepare visdial`, which documents them."""
-
-    dialogs: Path
-    data: Path
-    split: str
-    features: Path | None = None
-    captions: Path | None = None
-    dense: Path | None = None
-    glove: Path | None = None
-    elmo: Path | None = None
-    feature_set: str = DEFAULT_SET
-    copy_features: bool = False
-    tokenizer_from: Path | None = None
-    min_count: int = 5
-    options: int = 100
-    seed: int = 1
-    overwrite: bool = False
-
-
 def prepare_split(request: Request) -> Manifest:
-    data, name = request.data, SPLIT_ALIASES.get(request.split, request.split)
-    for flag, value in (("--split", name), ("--feature-set", request.feature_set)):
+    request = replace(request, split=SPLIT_ALIASES.get(request.split, request.split))
+    for flag, value in (("--split", request.split), ("--feature-set", request.feature_set)):
         if not re.fullmatch(r"\w[\w-]*", value):
             raise InputError(f"{flag} {value!r}: use only letters, digits, _ and -.")
-    earlier = Manifest.load(data, "visdial") if (data / MANIFEST).exists() else None
+    # Calls for several splits may run at once, and each rewrites the manifest.
+    with FileLock(request.data / ".lock") if request.data.is_dir() else nullcontext():
+        finish_staging(request.data, MANIFEST)
+        return _prepare(request, _earlier_manifest(request))
+
+
+def _earlier_manifest(request: Request) -> Manifest | None:
+    try:
+        return (
+            Manifest.load(request.data, "visdial") if (request.data / MANIFEST).exists() else None
+        )
+    except InputError:
+        if request.overwrite:
+            return None
+        raise
+
+
+def _prepare(request: Request, earlier: Manifest | None) -> Manifest:
+    data, name = request.data, request.split
     if not (earlier or name == "train" or request.tokenizer_from):
         raise InputError(
             f"{data} has no vocabulary yet. Prepare --split train first, or give --tokenizer-from."
         )
-    dialogs, extra = _read(request)
+    dialogs, extra = gather(request, earlier)
     manifest = _manifest(request, earlier, dialogs)
     corpus = Corpus.encode(dialogs, manifest.vocabulary)
-    feature_sets = manifest.splits[name].features if name in manifest.splits else {}
-
-    # Adding a split never unseals the directory, so a kill cannot cost the other splits.
-    with staged_directory(data, seal=None if manifest is earlier else MANIFEST) as staging:
+    sets = _covering(manifest.splits[name].features, dialogs) if name in manifest.splits else {}
+    with staged_directory(data, seal=MANIFEST, adding=manifest is earlier) as staging:
         write_symbols(staging, manifest.vocabulary.symbols)
         for table, path in (("glove", request.glove), ("elmo", request.elmo)):
             if path:
                 vectors = read_word_vectors(path, manifest.vocabulary.symbols)
                 np.save(staging / vectors_file(table), vectors)
+                manifest.record(staging / vectors_file(table))
                 manifest.extra["word_vectors"][table] = vectors.shape[1]
         if request.features:
-            folder = staging / features_folder(name, request.feature_set)
-            files = prepare_regions(
-                request.features, dialogs.image_ids, folder, copy=request.copy_features
-            )
-            feature_sets[request.feature_set] = {
-                kind: replace(file, path=data / folder.name / file.path.name)
-                if file.path.parent == folder
-                else file
-                for kind, file in files.items()
-            }
+            sets[request.feature_set] = _regions(request, request.features, dialogs, staging)
         corpus.save(staging / dialogs_folder(name))
-    manifest.splits[name] = Split(corpus.counts(), feature_sets, extra)
-    manifest.save()
+        manifest.record(staging / dialogs_folder(name))
+        manifest.splits[name] = Split(corpus.counts(), sets, extra)
+        manifest.save(staging)
     return manifest
 
 
-def _read(request: Request) -> tuple[Dialogs, dict[str, Any]]:
-    dialogs, extra = read_dialogs(request.dialogs), dict[str, Any]()
-    if request.dense:
-        dialogs = with_relevance(dialogs, request.dense)
-    if not len(dialogs.asked()):
-        with within(request.dialogs):
-            dialogs = with_built_options(dialogs, request.options, request.seed)
-        extra["built_options"] = True
-    if request.captions:
-        dialogs, extra["captions"] = with_dense_captions(dialogs, request.captions)
-    return dialogs, extra
+def _regions(
+    request: Request, source: Path, dialogs: Dialogs, staging: Path
+) -> dict[str, FeatureFile]:
+    """The split's files, as they will lie once `staging` has moved into DATA."""
+    folder = features_folder(request.split, request.feature_set)
+    if request.copy_features and source.resolve().parent == (request.data / folder).resolve():
+        raise InputError(f"{source} is DATA's own copy already. Leave out --features.")
+    files = prepare_regions(source, dialogs.image_ids, staging / folder, copy=request.copy_features)
+    return {
+        kind: replace(file, path=request.data / folder / file.path.name)
+        if file.path.parent == staging / folder
+        else file
+        for kind, file in files.items()
+    }
+
+
+def _covering(
+    sets: dict[str, dict[str, FeatureFile]], dialogs: Dialogs
+) -> dict[str, dict[str, FeatureFile]]:
+    """The split's earlier feature sets, but for those that are of other images than it now has."""
+    kept = {}
+    for name, files in sets.items():
+        try:
+            if files["objects"].path.exists():  # it may be on another machine's disk
+                rows_of(files["objects"].path, dialogs.image_ids)
+            kept[name] = files
+        except (InputError, OSError):
+            notices.print(f"Dropped feature set '{name}', which lacks these dialogs' images.")
+    return kept
 
 
 def _manifest(request: Request, earlier: Manifest | None, dialogs: Dialogs) -> Manifest:
@@ -106,9 +119,13 @@ def _manifest(request: Request, earlier: Manifest | None, dialogs: Dialogs) -> M
         vocabulary = earlier.vocabulary
     else:
         vocabulary = build_vocabulary(dialogs, request.min_count)
+        if len(vocabulary) == len(SPECIALS):
+            raise InputError(
+                f"{request.dialogs}: no word is said {request.min_count} times. Lower --min-count."
+            )
     occupied = (request.data / DICTIONARY).exists()
-    changes = occupied and read_symbols(request.data) != vocabulary.symbols
-    if changes and not request.overwrite:
+    changes = occupied and not (earlier and earlier.vocabulary.symbols == vocabulary.symbols)
+    if changes and not request.overwrite and read_symbols(request.data) != vocabulary.symbols:
         raise InputError(
             f"{request.data} has another vocabulary, on which its splits and checkpoints depend. "
             f"Name a new directory, keep it with --tokenizer-from {request.data}, or start afresh "

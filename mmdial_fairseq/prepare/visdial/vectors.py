@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.files import read_json, read_lines
 
-WORD2VEC_HEADER = re.compile(r"\d+\s+\d+")
+WORD2VEC_HEADER = re.compile(r"(\d+)\s+\d+")
+NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
 WHOLE_FILE = 2**27  # bytes; a larger text file is streamed, and must be UTF-8
 
 
@@ -25,9 +26,7 @@ def read_word_vectors(path: Path, symbols: Sequence[str]) -> NDArray[np.float32]
         vector = _vector(values, place)
         width = width or len(vector)
         if len(vector) != width:
-            raise InputError(
-                f"{place}: expected {width} numbers, found {len(vector)}. Is the file cut off?"
-            )
+            raise _uneven(place, width, len(vector))
         found.setdefault(rows[word], vector)
     if width is None:
         raise InputError(
@@ -36,6 +35,10 @@ def read_word_vectors(path: Path, symbols: Sequence[str]) -> NDArray[np.float32]
     table = np.full((len(symbols), width), np.nan, np.float32)
     table[list(found)] = list(found.values())
     return table
+
+
+def _uneven(place: str, expected: int, found: int) -> InputError:
+    return InputError(f"{place}: expected {expected} numbers, found {found}. Is the file cut off?")
 
 
 def _vector(values: Any, place: str) -> NDArray[np.float32]:
@@ -57,16 +60,23 @@ def _json_entries(path: Path, wanted: Container[str]) -> Iterator[tuple[str, str
 
 
 def _text_entries(path: Path, wanted: Container[str]) -> Iterator[tuple[str, str, Any]]:
-    width = 0
+    """Only the wanted lines and the last are split whole: a file may have millions."""
+    width, rows, announced, last = 0, 0, 0, ""
     for number, line in enumerate(_lines(path), 1):
-        if not line.strip() or (not width and WORD2VEC_HEADER.fullmatch(line.strip())):
-            continue
-        width = width or len(line.split()) - 1
-        if line.split(maxsplit=1)[0] in wanted:
-            word, *values = line.split()
-            # More fields mean a word with spaces, such as ". . ." in GloVe's 840B file.
-            if len(values) <= width:
+        if not width and (header := WORD2VEC_HEADER.fullmatch(line.strip())):
+            announced = int(header[1])
+        elif line.strip():
+            width, rows, last = width or len(line.split()) - 1, rows + 1, line
+            if line.split(maxsplit=1)[0] in wanted:
+                word, *values = line.split()
+                # GloVe's 840B file has words with spaces, such as ". . ."
+                if len(values) > width and not NUMBER.fullmatch(values[0]):
+                    continue
+                if len(values) != width:
+                    raise _uneven(f"{path}, line {number}", width, len(values))
                 yield f"{path}, line {number}", word, values
+    if rows < announced or (rows and len(re.split(r"[ \t]+", last.rstrip())) <= width):
+        raise InputError(f"{path} is cut off after {rows:,} words. Fetch it again.")
 
 
 def _lines(path: Path) -> Iterator[str]:

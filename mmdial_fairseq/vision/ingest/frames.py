@@ -8,6 +8,7 @@ import av
 from av.container import InputContainer
 from PIL import Image
 
+from mmdial_fairseq.console import notices
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.vision.ingest.subtitles import Cue
 
@@ -42,9 +43,11 @@ def _frames(container: InputContainer, cues: Sequence[Cue]) -> Iterator[tuple[in
         if not wanted:
             return
         shown = frame
-    for _, index in wanted:
-        if shown and zero + cues[index].start <= now:
-            yield index, _as_displayed(shown, stream)
+    within = [index for _, index in wanted if zero + cues[index].start <= now]
+    if late := len(wanted) - len(within):
+        notices.print(f"warning: {container.name} ends before {late:,} cue(s). Is it cut off?")
+    if shown:
+        yield from ((index, _as_displayed(shown, stream)) for index in within)
 
 
 def _decode_towards(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pysubs2
+from pysubs2.formats import SubripFormat, WebVTTFormat
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.files import read_text
@@ -13,6 +14,7 @@ from mmdial_fairseq.files import read_text
 FORMATS = {".srt": "srt", ".vtt": "vtt", ".ass": "ass", ".ssa": "ssa"}
 
 _WORD_TIMING = re.compile(r"<[\d:]+:\d\d\.\d{3}>")
+_TIMES = {"srt": SubripFormat.TIMESTAMP, "vtt": WebVTTFormat.TIMESTAMP}
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ def read_cues(path: Path) -> list[Cue]:
     kind = FORMATS[path.suffix.lower()]
     # Automatic captions time each word, and scroll: a cue repeats the line before it.
     text, scrolls = _WORD_TIMING.subn("", text)
+    if kind in _TIMES:
+        _refuse_broken_times(path, text, _TIMES[kind])
     try:
         events = pysubs2.SSAFile.from_string(_cue_blocks(text) if kind == "vtt" else text, kind)
     except (pysubs2.Pysubs2Error, ValueError) as error:
@@ -54,6 +58,20 @@ def read_cues(path: Path) -> list[Cue]:
 def one_line(text: str) -> str:
     """Without line breaks, terminal colours and other control characters."""
     return " ".join(re.sub(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f]", "", text).split())
+
+
+def _refuse_broken_times(path: Path, text: str, timestamp: re.Pattern[str]) -> None:
+    """pysubs2 would take such a line, and the cue under it, for more of the cue before."""
+    lines = text.split("\n")
+    for number, (above, line) in enumerate(zip(["", *lines], lines, strict=False), 1):
+        timing = re.match(r"\s*\d+:[\d:,. ]*-->", line) or (
+            above.strip().isdecimal() and re.fullmatch(r"\s*\d+:[\d:,. -]*", line)
+        )
+        if timing and len(timestamp.findall(line)) != 2:
+            raise InputError(
+                f"{path}, line {number}: expected two whole times, each down to the millisecond. "
+                "Mend that line, or fetch the file again if it is cut off."
+            )
 
 
 def _cue_blocks(vtt: str) -> str:

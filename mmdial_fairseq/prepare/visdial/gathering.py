@@ -1,0 +1,87 @@
+"""A split's dialogs with their options, captions and annotations, from files or from DATA."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mmdial_fairseq.console import notices
+from mmdial_fairseq.data.manifest import Manifest
+from mmdial_fairseq.data.visdial.dialogs import Dialogs
+from mmdial_fairseq.data.visdial.layout import load_corpus
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.prepare.visdial.annotations import with_relevance
+from mmdial_fairseq.prepare.visdial.captions import with_dense_captions
+from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
+from mmdial_fairseq.prepare.visdial.fields import within
+from mmdial_fairseq.prepare.visdial.options import with_built_options
+from mmdial_fairseq.prepare.visdial.request import Request
+
+OPTIONS, SEED = 100, 1
+
+
+def gather(request: Request, earlier: Manifest | None) -> tuple[Dialogs, dict[str, Any]]:
+    """The dialogs, and the split's `extra`. Prepared again, they keep what no flag gives anew."""
+    dialogs = read_dialogs(request.dialogs)
+    before, had = _same_split(request, earlier, dialogs)
+    extra: dict[str, Any] = {}
+    if request.dense:
+        dialogs = with_relevance(dialogs, request.dense)
+    elif before and len(dialogs.asked()):
+        dialogs = replace(dialogs, relevance=before.relevance)
+    if not len(dialogs.asked()):
+        dialogs, extra["built_options"] = _with_options(request, dialogs, before), True
+    if request.captions:
+        dialogs, extra["captions"] = with_dense_captions(dialogs, request.captions)
+    elif before and "captions" in had:
+        dialogs = replace(dialogs, sentences=before.sentences, dense_captions=before.dense_captions)
+        extra["captions"] = had["captions"]
+    return dialogs, extra
+
+
+def _with_options(request: Request, dialogs: Dialogs, before: Dialogs | None) -> Dialogs:
+    if before and request.options is None and request.seed is None:
+        return replace(dialogs, options=before.options, truth=before.truth)
+    seed = SEED if request.seed is None else request.seed
+    with within(request.dialogs):
+        built = with_built_options(dialogs, request.options or OPTIONS, seed)
+    if before and not np.array_equal(built.options.values, before.options.values):
+        raise InputError(
+            f"Split '{request.split}' has other built options, to which its ranks refer. Keep "
+            "them by leaving out --options and --seed, or replace them with --overwrite."
+        )
+    return built
+
+
+def _same_split(
+    request: Request, earlier: Manifest | None, dialogs: Dialogs
+) -> tuple[Dialogs | None, dict[str, Any]]:
+    """The split as DATA has it, and its `extra`, if it was made from these very dialogs."""
+    if earlier is None or request.split not in earlier.splits or request.overwrite:
+        return None, {}
+    had = earlier.splits[request.split].extra
+    try:
+        before = load_corpus(earlier, request.split).dialogs
+    except InputError:  # preparing it again is the cure
+        return None, {}
+    built = not len(dialogs.asked())
+    if built == bool(had.get("built_options")) and _begins_with(before, dialogs, options=not built):
+        return before, had
+    notices.print(f"Replacing split '{request.split}', which held other dialogs.")
+    return None, {}
+
+
+def _begins_with(before: Dialogs, dialogs: Dialogs, *, options: bool) -> bool:
+    """Dense captions come last among the sentences, so those that `before` has more are ignored."""
+    new, old = dialogs.sentences, before.sentences
+    pairs = [
+        (new.values, old.values[: len(new.values)]),
+        (new.offsets, old.offsets[: len(new.offsets)]),
+        *(
+            (getattr(dialogs, name), getattr(before, name))
+            for name in ("image_ids", "captions", "first_rounds", "questions", "answers")
+        ),
+    ]
+    if options:
+        pairs += zip(vars(dialogs.options).values(), vars(before.options).values(), strict=True)
+    return all(np.array_equal(*pair) for pair in pairs)
