@@ -15,7 +15,8 @@ from typing import Any
 
 from PIL import Image
 
-from mmdial_fairseq.files import read_jsonl, write_text
+from mmdial_fairseq.reading import read_jsonl
+from mmdial_fairseq.writing import write_text
 
 HELD_OUT = 40
 LARGEST = 8  # objects kept for each photo

@@ -27,9 +27,10 @@ RECIPE = (
 )
 DECODER = "--decoder-layers 3 --share-decoder-input-output-embed"
 SEARCH = (  # always 10 steps
-    "--beam 5 --min-len 9 --max-len-b 9 --batch-size 64 --required-batch-size-multiple 1 "
-    "--no-progress-bar"
+    "--beam 5 --min-len 9 --max-len-b 9 --required-batch-size-multiple 1 --no-progress-bar"
 )
+PEER_BATCHES = (16, 32, 64)  # a peer gets the best of these; ours runs with its default
+CTRANSLATE = {"bf16": "float32", "int8": "int8"}  # on a CPU it has no bfloat16
 ARCHS = {"NV": "no_visual", "CV": "coarse_visual", "FV": "fine_visual"}
 WORKS = ("training", "search")
 VISUAL = {"CV": "features", "FV": "objects"}
@@ -87,6 +88,11 @@ class Bench:
         line = f"fairseq-generate {flags} {SEARCH} --path {path} --gen-subset {split}"
         return _rate(command(line))
 
+    def generate_as_peer(self, path: Path, flags: str) -> float:
+        return max(
+            self.generate(path, f"{flags} --batch-size {n}", "valid")[0] for n in PEER_BATCHES
+        )
+
     def peer(self, model: str) -> tuple[str, str, str]:
         """Its name, its DATA and task, and its architecture."""
         if model == "NV":
@@ -118,27 +124,40 @@ class Bench:
         peer, source, arch = self.peer(model)
         theirs = self.checkpoint(f"peer-{model}", f"{source} {arch}")
         ours = self.checkpoint(model, self.ours(model))
-        rates = dict.fromkeys(("bf16", "fp32"), self.generate(theirs, source, "valid")[0])
+        rates = dict.fromkeys(("bf16", "fp32"), self.generate_as_peer(theirs, source))
         if GPU:
-            rates["bf16"] = self.generate(theirs, f"{source} --fp16", "valid")[0]
+            rates["bf16"] = self.generate_as_peer(theirs, f"{source} --fp16")
         rows, flops = [], self.flops(model, 1 + 9 * 5)
         targets = {"bf16": 4} if model == "NV" else {"bf16": 5, "fp32": 2}
         for precision in (*rates, *(["int8"] if model == "NV" and not GPU else [])):
             rate, done = self.generate(ours, f"{self.data} {OURS} --precision {precision}", "test")
             peers = [(peer, rates.get(precision), 2 if GPU else targets.get(precision))]
-            if model == "NV" and precision != "fp32":
-                kind = "int8" if precision == "int8" else "float32"
-                peers.append((f"CTranslate2 {kind}", self.ctranslate(theirs, kind), 2))
+            if model == "NV" and (kind := CTRANSLATE.get(precision)):
+                best = max(self.ctranslate(theirs, kind, "test", size) for size in PEER_BATCHES)
+                peers.append((f"CTranslate2 {kind}", best, 2))
             rows += [
                 _row(f"{model} beam 5", precision, rate, name, baseline, target, done, flops)
                 for name, baseline, target in peers
                 if baseline
             ]
+        if model == "NV" and not GPU:
+            rows += [self.one_by_one(ours, theirs, precision) for precision in CTRANSLATE]
         return rows + ([self.rerank(ours, rates["bf16"])] if model == "FV" else [])
 
-    def ctranslate(self, path: Path, kind: str) -> float:
-        line = f"python -m benchmarks.ctranslate {path} {self.work}/stock test {kind}"
-        return _rate(command(line))[0]
+    def ctranslate(self, path: Path, kind: str, split: str, batch_size: int) -> float:
+        arguments = f"{path} {self.work}/stock {split} {kind} {batch_size}"
+        return _rate(command(f"python -m benchmarks.ctranslate {arguments}"))[0]
+
+    def one_by_one(self, ours: Path, theirs: Path, precision: str) -> Row:
+        arguments, kind = (
+            f"{ours} {self.work}/raw/valid.origin.txt {precision}",
+            CTRANSLATE[precision],
+        )
+        rate, done = _rate(command(f"python -m benchmarks.api {arguments}"))
+        peer, baseline = f"CTranslate2 {kind}", self.ctranslate(theirs, kind, "valid", 1)
+        return _row(
+            "NV beam 5, the API, one by one", precision, rate, peer, baseline, 2, done, None
+        )
 
     def rerank(self, generator: Path, padded: float) -> Row:
         ours, flags = f"{self.data} {OURS}", "--mi-weights 0.5,0.2,0.3 --precision bf16"

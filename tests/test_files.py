@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import atomic_file, read_jsonl, read_lines, staged_directory
+from mmdial_fairseq.reading import read_jsonl, read_lines
+from mmdial_fairseq.writing import atomic_file, staged_directory
 
 ANY = st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff"), min_size=1)
 WESTERN = st.text("abc ,.?", min_size=1).map(lambda text: f"café {text} don’t")

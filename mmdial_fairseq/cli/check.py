@@ -16,11 +16,14 @@ def main(
     """Verify a prepared directory, and say what is in it."""
     from mmdial_fairseq.console import console
     from mmdial_fairseq.data.manifest import MANIFEST, Manifest
-    from mmdial_fairseq.data.openvidial.directory import open_directory
-    from mmdial_fairseq.prepare import check_openvidial, check_visdial
 
-    manifest = Manifest.load(data) if (data / MANIFEST).exists() else open_directory(data)
-    checker = check_visdial if manifest.task == "visdial" else check_openvidial
-    for line in checker.report(manifest, everything=everything):
+    if (data / MANIFEST).exists() and (manifest := Manifest.load(data)).task == "visdial":
+        from mmdial_fairseq.prepare.check_visdial import report
+    else:  # only this needs fairseq, which is slow to import
+        from mmdial_fairseq.data.openvidial.directory import open_directory
+        from mmdial_fairseq.prepare.check_openvidial import report
+
+        manifest = open_directory(data)
+    for line in report(manifest, everything=everything):
         console.print(line)
     console.print(f"No fault found in {data}.")

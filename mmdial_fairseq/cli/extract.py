@@ -18,7 +18,6 @@ from mmdial_fairseq.vision.settings import (
     Settings,
     portable,
 )
-from mmdial_fairseq.vision.targets import corpus_targets, folder_targets
 
 
 def main(
@@ -117,6 +116,8 @@ def main(
 
     By default: --features and --objects for a corpus, --objects for a folder of images.
     """
+    from mmdial_fairseq.vision.targets import corpus_targets, folder_targets
+
     require_extra("timm", "torchvision", "transformers")
     if shard_id >= num_shards:
         raise InputError(f"--shard-id counts from 0, and must be below --num-shards {num_shards}.")

@@ -36,7 +36,7 @@ def main(
 
     if (dialogs / MANIFEST).exists():
         raise InputError(f"{dialogs} is a whole DATA. Name one split, as {dialogs}/valid.dialogs.")
-    if (dialogs.parent / MANIFEST).exists():
+    if dialogs.is_dir() and (dialogs.parent / MANIFEST).exists():
         Manifest.load(dialogs.parent).verify(dialogs.name)
     split = Dialogs.load(dialogs) if dialogs.is_dir() else read_dialogs(dialogs)
     if not len(split.asked()):

@@ -19,7 +19,7 @@ from fairseq.models import ARCH_MODEL_REGISTRY
 
 from mmdial_fairseq.compat.checkpoints import peek_checkpoint
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import atomic_file
+from mmdial_fairseq.writing import atomic_file
 
 _PACKAGE = "mmdial_fairseq"
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from mmdial_fairseq.data.features import FeatureFile, extractor_difference
+from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.provenance import extractor_difference
 from mmdial_fairseq.data.vocabulary import Vocabulary
 from mmdial_fairseq.errors import InputError
 

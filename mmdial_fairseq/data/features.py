@@ -1,6 +1,5 @@
 """The one feature store: an array on disk with a row for each image, never loaded whole."""
 
-import json
 import math
 import os
 from collections.abc import Iterator
@@ -13,16 +12,11 @@ import h5py
 import numpy as np
 from numpy.lib.format import open_memmap
 
+from mmdial_fairseq.data.provenance import extractor_difference, parse_extractor
 from mmdial_fairseq.errors import InputError
 
 MAX_REGIONS = 256
 FLOAT16_MAX = float(np.finfo(np.float16).max)
-_DECISIVE = {
-    "name": "",
-    "backbone": "--backbone ",
-    "grid_size": "--grid-size ",
-    "relations_digest": "the relation encoder ",
-}
 
 
 class FeatureStore(Protocol):
@@ -78,7 +72,7 @@ class FeatureFile:
             else:
                 with h5py.File(path, "r", locking=False) as file:
                     name = _choose_dataset(path, file, datasets or ("features",))
-                    extractor = _parse_extractor(file.attrs.get("extractor", "{}"))
+                    extractor = parse_extractor(file.attrs.get("extractor", "{}"))
                     found = cls(path, file[name].shape, file[name].dtype.str, name, None, extractor)
         if np.dtype(found.dtype).kind not in "fiu":
             raise InputError(f"{path}: it holds {np.dtype(found.dtype)}, but features are numbers.")
@@ -156,14 +150,6 @@ class FeatureFile:
             )
 
 
-def extractor_difference(one: dict[str, Any], other: dict[str, Any]) -> tuple[str, str] | None:
-    """Each side of the first setting that makes two extractors' vectors mean different things."""
-    for key, label in _DECISIVE.items():
-        if one.get(key) and other.get(key) and one[key] != other[key]:
-            return f"{label}{one[key]}", f"{label}{other[key]}"
-    return None
-
-
 def require_float16_range(values: np.ndarray, what: str) -> None:
     """For features that are not in a `FeatureFile`, which checks its own."""
     if not np.abs(values).max(initial=0) <= FLOAT16_MAX:
@@ -190,11 +176,6 @@ def _choose_dataset(path: Path, file: h5py.File, names: tuple[str, ...]) -> str:
     if len(held) == 1 and "features" in names:
         return held[0]
     raise InputError(f"{path}: expected a dataset named '{names[0]}', but found {held}.")
-
-
-def _parse_extractor(attribute: str | bytes) -> dict[str, Any]:
-    text = attribute.decode() if isinstance(attribute, bytes) else str(attribute)
-    return json.loads(text) if text.startswith("{") else {"name": text}
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.vocabulary import Vocabulary, read_symbols
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import write_text
+from mmdial_fairseq.writing import write_text
 
 FORMAT = 1
 MANIFEST = "manifest.json"

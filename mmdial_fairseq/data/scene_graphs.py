@@ -8,7 +8,7 @@ import numpy as np
 
 from mmdial_fairseq.data.features import MAX_REGIONS
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import read_json
+from mmdial_fairseq.reading import read_json
 
 _LAYOUT = (
     "{image_id: {width, height, objects: {id: {name, x, y, w, h, relations: [{name, object}]}}}}"

@@ -6,7 +6,7 @@ from pathlib import Path
 from mmdial_fairseq.console import console
 from mmdial_fairseq.demo.openvidial_scenes import KINDS, write_corpus
 from mmdial_fairseq.demo.shell import run, run_together
-from mmdial_fairseq.files import read_jsonl
+from mmdial_fairseq.reading import read_jsonl
 
 _TASK = "data --user-dir mmdial_fairseq --task openvidial"
 _TRAINING = (

@@ -19,8 +19,8 @@ from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.batches import score_samples
 from mmdial_fairseq.evaluation.episodes import from_other_episodes, locate_replies
 from mmdial_fairseq.evaluation.replies import Output
-from mmdial_fairseq.files import write_text
 from mmdial_fairseq.metrics.bootstrap import Scores, bootstrap
+from mmdial_fairseq.writing import write_text
 
 RANDOM_CONTROL = "(random turns)"
 CONTROLS = ("(human replies)", RANDOM_CONTROL)

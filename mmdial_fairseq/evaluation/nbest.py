@@ -7,7 +7,7 @@ from typing import Any
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.replies import Hypothesis, Output, Reply
-from mmdial_fairseq.files import read_jsonl
+from mmdial_fairseq.reading import read_jsonl
 
 
 def read_nbest(paths: Sequence[Path]) -> Output:

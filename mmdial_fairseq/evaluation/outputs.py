@@ -9,7 +9,7 @@ from mmdial_fairseq.data.vocabulary import SEPARATOR
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.nbest import read_nbest
 from mmdial_fairseq.evaluation.replies import Output, Reply, check_same_replies
-from mmdial_fairseq.files import read_lines
+from mmdial_fairseq.reading import read_lines
 
 # S-7<tab>context, T-7<tab>reference or D-7<tab>score<tab>reply. Editors strip a final tab.
 TAGGED_LINE = re.compile(r"(?:([ST])-(\d{1,12})|(D)-(\d{1,12})\t[^\t]+)(?:\t(.*))?", re.DOTALL)

@@ -8,8 +8,8 @@ import numpy as np
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.study import ASPECTS, SCALE, Study
-from mmdial_fairseq.files import read_json
 from mmdial_fairseq.metrics.bootstrap import Scores, bootstrap
+from mmdial_fairseq.reading import read_json
 
 VERDICTS = ("no", "unsure", "yes")
 UNSURE = SCALE.index("Unsure") + 1

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.replies import Output
-from mmdial_fairseq.files import read_json, write_text
+from mmdial_fairseq.reading import read_json
+from mmdial_fairseq.writing import write_text
 
 ASPECTS = {
     "relevance": "The reply fits the conversation and its images.",

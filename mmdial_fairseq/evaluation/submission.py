@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs
-from mmdial_fairseq.files import atomic_file, require_replaceable
 from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap
 from mmdial_fairseq.metrics.ranking import round_metrics
+from mmdial_fairseq.writing import atomic_file, require_replaceable
 
 if TYPE_CHECKING:
     from mmdial_fairseq.generation.ranking import Ranking

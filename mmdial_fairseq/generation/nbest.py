@@ -8,7 +8,7 @@ from typing import Any
 
 from mmdial_fairseq.data.openvidial.replies import ReplyBatch, ReplyDataset
 from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
-from mmdial_fairseq.files import atomic_file, require_replaceable
+from mmdial_fairseq.writing import atomic_file, require_replaceable
 
 logger = logging.getLogger(__name__)
 

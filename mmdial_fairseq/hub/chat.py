@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import read_lines
+from mmdial_fairseq.reading import read_lines
 from mmdial_fairseq.text import printable
 from mmdial_fairseq.vision.pictures import read_picture
 

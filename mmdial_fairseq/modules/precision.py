@@ -5,7 +5,7 @@ import platform
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from mmdial_fairseq.errors import InputError
 
@@ -38,6 +38,10 @@ def autocast(precision: str, device: torch.device) -> AbstractContextManager[obj
     if resolve_precision("auto" if precision == "int8" else precision, device) == "bf16":
         return torch.autocast(device.type, torch.bfloat16)
     return nullcontext()
+
+
+def at_least_float32(values: Tensor) -> Tensor:
+    return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
 def device_of(module: nn.Module) -> torch.device:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-import torch
 
 from mmdial_fairseq.console import track
 from mmdial_fairseq.data.features import FeatureFile
@@ -54,6 +53,8 @@ def writing_hdf5(path: Path, mode: str = "w") -> Iterator[h5py.File]:
 
 def copy_features(file: FeatureFile, path: Path) -> FeatureFile:
     """Write a contiguous float16 copy, in which a row is one read, and describe it."""
+    import torch  # its float16 is many times quicker than numpy's, but it is slow to import
+
     needed, free = 2 * math.prod(file.shape), shutil.disk_usage(path.parent).free
     if needed > free:
         raise InputError(

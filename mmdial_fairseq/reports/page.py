@@ -7,8 +7,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mmdial_fairseq.files import require_replaceable, write_text
 from mmdial_fairseq.vision.pictures import decode, read_picture
+from mmdial_fairseq.writing import require_replaceable, write_text
 
 _TEMPLATES = Environment(
     loader=PackageLoader("mmdial_fairseq.reports"),

@@ -11,8 +11,8 @@ from omegaconf import MISSING
 from mmdial_fairseq.data.openvidial.directory import load_turns
 from mmdial_fairseq.data.openvidial.judged import JudgedDataset
 from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
-from mmdial_fairseq.files import read_json
 from mmdial_fairseq.models.base import option
+from mmdial_fairseq.reading import read_json
 from mmdial_fairseq.tasks.openvidial_config import OpenViDialConfig
 from mmdial_fairseq.tasks.turns import TurnTask
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import read_lines
+from mmdial_fairseq.reading import read_lines
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 WITHOUT_IMAGE = "without_image.txt"

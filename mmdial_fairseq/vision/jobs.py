@@ -15,12 +15,12 @@ from filelock import FileLock, Timeout
 from rich.filesize import decimal
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import require_replaceable, write_text
 from mmdial_fairseq.vision.extractors import Extractor, texts
 from mmdial_fairseq.vision.filling import Filler, Outcome
 from mmdial_fairseq.vision.image_lists import ImageList
 from mmdial_fairseq.vision.partial import Header, PartialFile, partial_path
 from mmdial_fairseq.vision.settings import Settings, to_json
+from mmdial_fairseq.writing import require_replaceable, write_text
 
 COPY_BYTES = 64 << 20
 

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from mmdial_fairseq.files import atomic_file
 from mmdial_fairseq.prepare.features import writing_hdf5
+from mmdial_fairseq.writing import atomic_file
 
 Layout = Mapping[str, tuple[tuple[int, ...], str]]
 """For each dataset, the shape and the numpy type of one row."""

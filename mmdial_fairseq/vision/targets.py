@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import read_lines
+from mmdial_fairseq.prepare.openvidial.raw import TEXT
+from mmdial_fairseq.reading import read_lines
 from mmdial_fairseq.vision.image_lists import ImageList, numbered_images, turn_images
 from mmdial_fairseq.vision.settings import Settings
 
@@ -26,8 +27,8 @@ def corpus_targets(
     if "grids" in wanted:
         raise InputError("--grids is for a folder of images. Add --out DATA/grids.h5.")
     splits = {}
-    for text in sorted(raw.glob("[!.]*.origin.txt")):
-        split, turns = text.name.removesuffix(".origin.txt"), len(read_lines(text))
+    for text in sorted(raw.glob(f"[!.]*{TEXT}")):
+        split, turns = text.name.removesuffix(TEXT), len(read_lines(text))
         if not turns:
             raise InputError(f"{text} is empty. Expected one turn a line.")
         splits[split] = turn_images(raw / f"{split}_images", turns, allow_missing=allow_missing)

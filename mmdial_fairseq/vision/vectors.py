@@ -11,11 +11,11 @@ from mmdial_fairseq.console import track
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.vocabulary import SPECIALS
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import atomic_file
 from mmdial_fairseq.prepare.visdial.captions import with_dense_captions
 from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
 from mmdial_fairseq.prepare.visdial.vocabulary import build_vocabulary
 from mmdial_fairseq.vision.pretrained import Compute, from_hub, model_from_hub
+from mmdial_fairseq.writing import atomic_file
 
 BATCH_SIZE = 256
 MAX_PIECES = 32

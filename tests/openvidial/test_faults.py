@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mmdial_fairseq.demo.openvidial_scenes import write_corpus
-from mmdial_fairseq.files import read_jsonl
+from mmdial_fairseq.reading import read_jsonl
 from tests.commands import run
 from tests.faults import files_of, kill_after, on_a_full_disk, start
 from tests.openvidial.helpers import GENERATE, TRAIN, arch_flags, weights

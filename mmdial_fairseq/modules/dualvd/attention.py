@@ -4,10 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from mmdial_fairseq.modules.linear import Linear
-
-
-def at_least_float32(values: Tensor) -> Tensor:
-    return values.to(torch.promote_types(values.dtype, torch.float32))
+from mmdial_fairseq.modules.precision import at_least_float32
 
 
 def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:

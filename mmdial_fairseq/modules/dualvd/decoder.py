@@ -4,8 +4,8 @@ import math
 
 from torch import Tensor
 
-from mmdial_fairseq.modules.dualvd.attention import at_least_float32
 from mmdial_fairseq.modules.dualvd.inputs import Options
+from mmdial_fairseq.modules.precision import at_least_float32
 
 
 def score_options(questions: Tensor, answers: Tensor, options: Options) -> Tensor:

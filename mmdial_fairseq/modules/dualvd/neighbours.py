@@ -5,10 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from mmdial_fairseq.modules.dualvd.attention import Probe, at_least_float32, masked_softmax
+from mmdial_fairseq.modules.dualvd.attention import Probe, masked_softmax
 from mmdial_fairseq.modules.dualvd.inputs import DialogInputs
 from mmdial_fairseq.modules.dualvd.view import Query, Sizes
 from mmdial_fairseq.modules.linear import Linear
+from mmdial_fairseq.modules.precision import at_least_float32
 
 
 class GivenRelations(nn.Module):

@@ -3,11 +3,12 @@
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmdial_fairseq.modules.dualvd.attention import Probe, at_least_float32, masked_softmax
+from mmdial_fairseq.modules.dualvd.attention import Probe, masked_softmax
 from mmdial_fairseq.modules.dualvd.gate import Gate
 from mmdial_fairseq.modules.dualvd.neighbours import RelationNeighbours, UnlabelledNeighbours
 from mmdial_fairseq.modules.dualvd.view import Evidence, Query, Sizes, View
 from mmdial_fairseq.modules.linear import Linear
+from mmdial_fairseq.modules.precision import at_least_float32
 
 
 def unit_objects(query: Query) -> Tensor:

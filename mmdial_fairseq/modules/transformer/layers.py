@@ -10,6 +10,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mmdial_fairseq.modules.dropout import Dropout
 from mmdial_fairseq.modules.linear import Linear
+from mmdial_fairseq.modules.precision import at_least_float32
 from mmdial_fairseq.modules.transformer.packing import Packing
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu_, "gelu": F.gelu}
@@ -53,7 +54,11 @@ class Attention(nn.Module):
                 return F.scaled_dot_product_attention(queries, keys, values, bias, rate)
         # On a CPU, at these lengths, two products are several times faster than the fused kernel.
         scores = torch.add(bias, queries @ keys.mT, alpha=queries.size(-1) ** -0.5)
-        return self.dropout(scores.softmax(-1)) @ values
+        # torch's bfloat16 softmax is slow on short rows, but halves what training has to keep.
+        weights = (
+            scores.softmax(-1) if scores.requires_grad else at_least_float32(scores).softmax(-1)
+        )
+        return self.dropout(weights.type_as(values)) @ values
 
 
 def _projection(inputs: int, width: int, parts: int) -> Linear:

@@ -1,7 +1,6 @@
 """`mmdial prepare openvidial`, from start to end."""
 
 import filecmp
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +10,12 @@ from mmdial_fairseq.data.openvidial.directory import TASK, open_directory, text_
 from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.data.vocabulary import DICTIONARY, write_symbols
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import finish_staging, staged_directory
-from mmdial_fairseq.prepare.features import check_values, copy_features
+from mmdial_fairseq.prepare.openvidial.copies import keep_copies, settle_features
 from mmdial_fairseq.prepare.openvidial.raw import RawSplit, find_splits, read_split
 from mmdial_fairseq.prepare.openvidial.text import binarize
 from mmdial_fairseq.prepare.openvidial.visual import find_features, require_alike
 from mmdial_fairseq.prepare.openvidial.vocabulary import VocabularyRequest, choose_vocabulary
-
-_COPY = ".fp16"
+from mmdial_fairseq.writing import finish_staging, staged_directory
 
 
 def prepare_openvidial(
@@ -49,9 +46,9 @@ def prepare_openvidial(
         for name, split in splits.items():
             split.counts["tokens"] = binarize(texts[name], Tokenizer.of(vocabulary), staging / name)
             manifest.record(*(staging / file for file in text_files(name)))
-            _settle_features(name, split, staging if copy else None, data)
+            settle_features(name, split, staging if copy else None, data)
             if name in kept and _same_turns(name, staging, data):
-                _keep_copies(kept[name], split, data)
+                keep_copies(kept[name], split, data)
         manifest.save(staging)
     return manifest
 
@@ -79,31 +76,6 @@ def _describe(raw: Path, stem: str, text: RawSplit) -> Split:
     return Split(counts, find_features(raw, stem, text))
 
 
-def _settle_features(name: str, split: Split, staging: Path | None, data: Path) -> None:
-    """Check each file where it lies, or copy it by way of `staging`."""
-    in_episode_order = split.extra["in_episode_order"] = []
-    for feature_set, files in split.features.items():
-        for kind, file in files.items():
-            if staging:
-                copy = copy_features(file, staging / f"{name}.{feature_set}.{kind}{_COPY}")
-                files[kind] = replace(copy, path=data / copy.path.name)
-            else:
-                check_values(file)
-            if ".mmap" in file.path.suffixes:
-                in_episode_order.append(files[kind].path.name)
-
-
 def _same_turns(split: str, staging: Path, data: Path) -> bool:
     names = text_files(split)
     return filecmp.cmpfiles(staging, data, names, shallow=False)[0] == names
-
-
-def _keep_copies(before: Split, split: Split, data: Path) -> None:
-    """What --copy-features put into DATA stays, if RAW no longer has it: it may be all there is."""
-    for feature_set, files in before.features.items():
-        for kind, file in files.items():
-            copied = file.path.suffix == _COPY and (data / file.path.name).exists()
-            if copied and kind not in split.features.get(feature_set, {}):
-                split.features.setdefault(feature_set, {})[kind] = file
-                if file.path.name in before.extra["in_episode_order"]:
-                    split.extra["in_episode_order"].append(file.path.name)

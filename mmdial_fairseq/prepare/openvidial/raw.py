@@ -8,7 +8,7 @@ import numpy as np
 
 from mmdial_fairseq.data.manifest import SPLIT_ALIASES
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import read_jsonl, read_lines
+from mmdial_fairseq.reading import read_jsonl, read_lines
 
 TEXT, EPISODES = ".origin.txt", ".dialogue.jsonl"
 MAX_TURN_CHARACTERS = 4000

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from mmdial_fairseq.data.visdial.dialogs import Dialogs
 from mmdial_fairseq.data.visdial.ragged import Ragged
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import read_json
 from mmdial_fairseq.prepare.visdial.fields import get, whole, within
+from mmdial_fairseq.reading import read_json
 
 
 def with_relevance(dialogs: Dialogs, path: Path) -> Dialogs:

@@ -10,8 +10,8 @@ from typing import Any
 from mmdial_fairseq.data.visdial.dialogs import Dialogs, distinct_captions, pack_texts
 from mmdial_fairseq.data.visdial.ragged import Ragged
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import read_json
 from mmdial_fairseq.prepare.visdial.fields import get, sentence, whole, within
+from mmdial_fairseq.reading import read_json
 
 KEPT_CAPTIONS = 36  # an image; DenseCap writes up to a thousand, and the paper reads 6
 

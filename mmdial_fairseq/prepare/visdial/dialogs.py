@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs, as_question, pack_texts
 from mmdial_fairseq.data.visdial.ragged import Ragged, offsets_of
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import read_json
 from mmdial_fairseq.prepare.visdial.fields import (
     MAX_OPTIONS,
     MAX_ROUNDS,
@@ -21,6 +20,7 @@ from mmdial_fairseq.prepare.visdial.fields import (
     whole,
     within,
 )
+from mmdial_fairseq.reading import read_json
 
 
 class Round(NamedTuple):

@@ -23,12 +23,12 @@ from mmdial_fairseq.data.vocabulary import (
     write_symbols,
 )
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import finish_staging, staged_directory
 from mmdial_fairseq.prepare.visdial.gathering import gather
 from mmdial_fairseq.prepare.visdial.regions import prepare_regions
 from mmdial_fairseq.prepare.visdial.request import Request
 from mmdial_fairseq.prepare.visdial.vectors import read_word_vectors
 from mmdial_fairseq.prepare.visdial.vocabulary import build_vocabulary
+from mmdial_fairseq.writing import finish_staging, staged_directory
 
 
 def prepare_split(request: Request) -> Manifest:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import read_json, read_lines
+from mmdial_fairseq.reading import read_json, read_lines
 
 WORD2VEC_HEADER = re.compile(r"(\d+)\s+\d+")
 NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")

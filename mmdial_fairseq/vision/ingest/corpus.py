@@ -11,9 +11,9 @@ from PIL import Image
 
 from mmdial_fairseq.console import track
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import staged_directory
 from mmdial_fairseq.vision.image_lists import WITHOUT_IMAGE
 from mmdial_fairseq.vision.ingest.sources import Source
+from mmdial_fairseq.writing import staged_directory
 
 SPLITS = ("train", "valid", "test")
 _MARK = "train.sources.txt"  # only `ingest` writes it

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from PIL import Image
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import read_jsonl
+from mmdial_fairseq.reading import read_jsonl
 from mmdial_fairseq.vision.ingest.frames import cue_frames
 from mmdial_fairseq.vision.ingest.subtitles import FORMATS, one_line, read_cues
 from mmdial_fairseq.vision.pictures import decode, read_picture

@@ -9,7 +9,7 @@ import pysubs2
 from pysubs2.formats import SubripFormat, WebVTTFormat
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.files import read_text
+from mmdial_fairseq.reading import read_text
 
 FORMATS = {".srt": "srt", ".vtt": "vtt", ".ass": "ass", ".ssa": "ssa"}
 
