@@ -69,7 +69,7 @@ def test_a_cut_off_file_is_refused_or_holds_only_whole_replies(tmp_path, write, 
         (write_nbest, '"reference"', '"truth"', "line 1: no 'reference'"),
         (write_nbest, '"forward": -1.0', '"forward": NaN', "line 1: a score of nan"),
         (write_nbest, '"text": "It is only me."', '"text": 3', "3 is not a str"),
-        (write_nbest, "null}]}\n{", "-1}]}\n{", "line 6: its scorers"),
+        (write_nbest, "null}]}\n{", "-1}]}\n{", "line 6: its split, scorers"),
     ],
 )
 def test_faults_are_named(tmp_path, write, old, new, message):
