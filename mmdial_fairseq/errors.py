@@ -1,4 +1,4 @@
-"""The one error type."""
+"""The error for faults in what users give us."""
 
 
 class InputError(ValueError):
@@ -8,3 +8,11 @@ class InputError(ValueError):
     def plain(self) -> str:
         """The message without the traceback that a loader worker wraps it in."""
         return str(self).rpartition("InputError: ")[2].strip()
+
+
+class DamagedDirectory(InputError):
+    """DATA cannot be opened, and only preparing it afresh will help."""
+
+    @classmethod
+    def because(cls, fault: str) -> "DamagedDirectory":
+        return cls(f"{fault}. Copy it again, or run `mmdial prepare` with --overwrite.")

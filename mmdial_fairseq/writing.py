@@ -71,6 +71,7 @@ def finish_staging(path: Path, seal: str | None) -> None:
     """Complete a `staged_directory` that was killed while its finished files were moving in."""
     scratch = _scratch(path.resolve(), path)
     if seal and (scratch / seal).exists():
+        (path / seal).unlink(missing_ok=True)
         _move_in(scratch, path, seal)
 
 

@@ -53,7 +53,7 @@ def main(
         bool,
         Option(
             "--overwrite",
-            help="Prepare this split afresh. If the vocabulary changes, the others are dropped.",
+            help="Let built options change, or the vocabulary, which drops the other splits.",
         ),
     ] = False,
 ) -> None:

@@ -1,15 +1,15 @@
 """`manifest.json`: what a prepared directory holds. It is written last, so it marks it as whole."""
 
 import json
-import os
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.places import Places
 from mmdial_fairseq.data.vocabulary import Vocabulary, read_symbols
-from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.errors import DamagedDirectory, InputError
 from mmdial_fairseq.writing import write_text
 
 FORMAT = 1
@@ -17,7 +17,6 @@ MANIFEST = "manifest.json"
 TOKENIZER_MODEL = "sentencepiece.model"
 DEFAULT_SET = "default"
 SPLIT_ALIASES = {"dev": "valid", "val": "valid"}
-_START_AGAIN = "Copy it again, or run `mmdial prepare` with --overwrite."
 
 
 @dataclass
@@ -88,47 +87,44 @@ class Manifest:
                 (directory / tokenizer_file(stored["tokenizer"])).read_bytes() if has_model else b""
             )
             symbols = read_symbols(directory)
-            if len(symbols) != stored["symbols"]:
-                raise InputError(
-                    f"{directory}: dict.txt has {len(symbols)} symbols, but the text was prepared "
-                    f"with {stored['symbols']}. {_START_AGAIN}"
-                )
             vocabulary = Vocabulary(symbols, stored["tokenizer"], model, stored["pretokenized"])
-            if stored.get("vocabulary_checksum") not in (None, _vocabulary_checksum(vocabulary)):
-                raise InputError(
+            expected = stored["symbols"], stored.get("vocabulary_checksum", vocabulary.checksum)
+            if (len(symbols), vocabulary.checksum) != expected:
+                raise DamagedDirectory.because(
                     f"{directory}: dict.txt or the tokenizer beside it is not the one that the "
-                    f"text was prepared with. {_START_AGAIN}"
+                    "text was prepared with"
                 )
-            splits = {name: _load_split(directory, s) for name, s in stored["splits"].items()}
-            checksums = stored.get("checksums", {})
+            checksums, places = (
+                stored.get("checksums", {}),
+                Places(directory, stored.get("samples", {})),
+            )
+            splits = {name: _load_split(places, s) for name, s in stored["splits"].items()}
             return cls(directory, stored["task"], vocabulary, splits, stored["extra"], checksums)
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, OSError) as error:
-            raise InputError(
-                f"{directory} is damaged ({type(error).__name__}: {error}). {_START_AGAIN}"
+            raise DamagedDirectory.because(
+                f"{directory} is damaged ({type(error).__name__}: {error})"
             ) from None
 
     def save(self, staging: Path | None = None) -> None:
         """Write the manifest to its directory, or to one that is about to become it."""
+        places = Places(self.directory, {})
         stored = {
             "format": FORMAT,
             "task": self.task,
             "symbols": len(self.vocabulary),
             "tokenizer": self.vocabulary.tokenizer,
             "pretokenized": self.vocabulary.pretokenized,
-            "splits": {name: _store_split(self.directory, s) for name, s in self.splits.items()},
+            "splits": {name: _store_split(places, s) for name, s in self.splits.items()},
             "extra": self.extra,
-            "vocabulary_checksum": _vocabulary_checksum(self.vocabulary),
+            "vocabulary_checksum": self.vocabulary.checksum,
             "checksums": self.checksums,
+            "samples": places.samples,
         }
         write_text((staging or self.directory) / MANIFEST, json.dumps(stored, indent=1) + "\n")
 
 
 def tokenizer_file(tokenizer: str) -> str:
     return TOKENIZER_MODEL if tokenizer == "sentencepiece" else "codes.bpe"
-
-
-def _vocabulary_checksum(vocabulary: Vocabulary) -> int:
-    return zlib.crc32("\n".join(vocabulary.symbols).encode() + vocabulary.model)
 
 
 def _checksum(entry: Path) -> int:
@@ -140,23 +136,10 @@ def _checksum(entry: Path) -> int:
     return checksum
 
 
-def store_path(directory: Path, path: Path) -> list[str]:
-    """Both ways to a file, so that DATA can move alone or together with it."""
-    relative = os.path.relpath(os.path.abspath(path), os.path.abspath(directory))
-    return [relative] if not relative.startswith("..") else [os.path.abspath(path), relative]
-
-
-def load_path(directory: Path, ways: list[str]) -> Path:
-    paths = [Path(os.path.normpath(directory / way)) for way in ways]
-    found = [path for path in paths if path.exists()] or paths[:1]
-    # Where both are there and alike, DATA was copied together with its features.
-    return found[-1] if len(found) == 1 or len({p.stat().st_size for p in found}) == 1 else found[0]
-
-
-def _store_split(directory: Path, split: Split) -> dict[str, Any]:
+def _store_split(places: Places, split: Split) -> dict[str, Any]:
     def store(file: FeatureFile) -> dict[str, Any]:
-        mask = file.mask and store_path(directory, file.mask)
-        return {**vars(file), "path": store_path(directory, file.path), "mask": mask}
+        mask = file.mask and places.store(file.mask)
+        return {**vars(file), "path": places.store(file.path), "mask": mask}
 
     features = {
         name: {kind: store(file) for kind, file in files.items()}
@@ -165,10 +148,10 @@ def _store_split(directory: Path, split: Split) -> dict[str, Any]:
     return {"counts": split.counts, "features": features, "extra": split.extra}
 
 
-def _load_split(directory: Path, stored: dict[str, Any]) -> Split:
+def _load_split(places: Places, stored: dict[str, Any]) -> Split:
     def load(file: dict[str, Any]) -> FeatureFile:
-        file["path"] = load_path(directory, file["path"])
-        file["mask"] = file["mask"] and load_path(directory, file["mask"])
+        file["path"] = places.find(file["path"])
+        file["mask"] = file["mask"] and places.find(file["mask"])
         return FeatureFile(**{**file, "shape": tuple(file["shape"])})
 
     features = {

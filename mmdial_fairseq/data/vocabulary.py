@@ -1,11 +1,12 @@
 """Symbols and the tokenizer that makes them, as one value that fits in a checkpoint."""
 
 import functools
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.errors import DamagedDirectory
 
 if TYPE_CHECKING:
     from fairseq.data import Dictionary
@@ -26,6 +27,10 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.symbols)
 
+    @property
+    def checksum(self) -> int:
+        return zlib.crc32("\n".join(self.symbols).encode() + self.model)
+
     @functools.cached_property
     def dictionary(self) -> "Dictionary":
         from mmdial_fairseq.data.dictionary import QuickDictionary
@@ -39,10 +44,7 @@ def read_symbols(directory: Path) -> tuple[str, ...]:
     try:
         lines = path.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
     except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"{path}: cannot read the dictionary ({error}). "
-            f"Copy it again, or run `mmdial prepare` with --overwrite."
-        ) from None
+        raise DamagedDirectory.because(f"{path}: cannot read the dictionary ({error})") from None
     return SPECIALS + tuple(line.rstrip(" ").rpartition(" ")[0] for line in lines if line)
 
 

@@ -21,7 +21,7 @@ class NBestWriter:
     ) -> None:
         self.path, self.dataset, self.tokenizer, self.left = path, dataset, tokenizer, expected
         self.split = split
-        require_replaceable(path, '{"id": ', "an N-best file")
+        require_replaceable(path, '"episode": ', "an N-best file")
         self._opened = ExitStack()
         scratch = self._opened.enter_context(atomic_file(path))
         self._file = self._opened.enter_context(scratch.open("w", encoding="utf-8"))

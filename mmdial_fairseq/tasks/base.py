@@ -72,14 +72,12 @@ class DialogTask(CardTask):
         """Refuse flags of fairseq-train that would waste the run."""
         if run.common.bf16:
             raise InputError("--bf16 is fairseq's flag for TPUs. Use --precision bf16.")
-        if (run.common.fp16 or run.common.amp) and (
-            run.common.cpu or not torch.cuda.is_available()
-        ):
-            raise InputError("--fp16 and --amp need a GPU. Leave them out, and see --precision.")
-        if not _is_built_in(run.criterion._name):
-            return  # a plugin's criterion has metrics of its own
+        if run.common.fp16 and not torch.cuda.is_available():
+            raise InputError("--fp16 needs a GPU to train. Leave it out, and see --precision.")
         metric, logged = run.checkpoint.best_checkpoint_metric, self.logged_metrics(run)
-        if metric not in logged and type(self).__module__.startswith("mmdial_fairseq."):
+        # A plugin's criterion or task has metrics of its own.
+        ours = _is_built_in(CRITERION_REGISTRY[run.criterion._name]) and _is_built_in(type(self))
+        if ours and metric not in logged and not run.dataset.disable_validation:
             raise InputError(
                 f"--best-checkpoint-metric {metric}: {self.models[0].arch} logs no {metric}. "
                 f"Choose from: {', '.join(logged)}."
@@ -97,7 +95,7 @@ class DialogTask(CardTask):
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
         self.generating = False
         name, model = name_of(cfg, "criterion"), self.models[0]
-        if _is_built_in(name) and name not in model.criterions:
+        if _is_built_in(CRITERION_REGISTRY[name]) and name not in model.criterions:
             raise InputError(
                 f"--arch {model.arch} cannot be trained with --criterion {name}. "
                 f"Use --criterion {' or '.join(model.criterions)}."
@@ -138,8 +136,8 @@ class DialogTask(CardTask):
         return (2**31, 2**31)  # not None, or fairseq would not call filter_indices_by_size
 
 
-def _is_built_in(criterion: str) -> bool:
-    return CRITERION_REGISTRY[criterion].__module__.startswith(("fairseq.", "mmdial_fairseq."))
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith(("fairseq.", "mmdial_fairseq."))
 
 
 def _whole_config(section: Any) -> DictConfig | None:

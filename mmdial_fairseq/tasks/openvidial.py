@@ -16,6 +16,7 @@ from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import TASK, load_turns
 from mmdial_fairseq.data.openvidial.pairs import PairDataset
 from mmdial_fairseq.data.openvidial.replies import BackwardDataset
+from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.data.openvidial.typed import TypedContexts, encode_context
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.generation.beam import BeamSearch, Search
@@ -86,7 +87,8 @@ class OpenViDialTask(TurnTask):
                 path = path.with_suffix(f".shard{self.cfg.shard_id}{path.suffix}")
             expected = sum(map(len, iterator.frozen_batches))
             (split,) = self.datasets
-            self._nbest = NBestWriter(path, split, dataset, self.tokenizer, expected)
+            tokenizer = Tokenizer.of(self.manifest.vocabulary)  # DATA knows if it is pretokenized
+            self._nbest = NBestWriter(path, split, dataset, tokenizer, expected)
         return iterator
 
     # fairseq-interactive

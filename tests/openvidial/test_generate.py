@@ -239,3 +239,12 @@ def test_a_checkpoint_builds_with_data_gone(best, tmp_path, monkeypatch):
         == "The tent is blue."
     )
     assert math.prod(model.decoder.words.weight.shape) == len(task.target_dictionary) * 64
+
+
+def test_both_outputs_say_that_the_data_was_pretokenized(scenes, best, tmp_path):
+    raw = write_raw(tmp_path / "raw", ["Who am I ?", "You are Ada ."], [[0, 1]], "test")
+    data, nbest = tmp_path / "data", tmp_path / "n.jsonl"
+    run("mmdial prepare openvidial", raw, data, "--pretokenized --tokenizer-from", scenes / "data")
+    printed = run("fairseq-generate", data, GENERATE, "--path", best("NV"), "--nbest-out", nbest)
+    assert "text is pretokenized" in printed.out
+    assert (read_nbest(nbest)[0]["pretokenized"], read_nbest(nbest)[0]["split"]) == (True, "test")

@@ -111,6 +111,14 @@ def test_a_copied_project_reads_its_own_features(raw, tmp_path, tmp_path_factory
     assert contents(copy / "data") == CLEAN != contents(tmp_path / "data")
 
 
+def test_data_moved_beside_another_projects_features_keeps_its_own(raw, tmp_path, caplog):
+    prepare_openvidial(raw, tmp_path / "data")
+    other = shutil.copytree(raw, tmp_path / "other" / raw.name)
+    np.save(other / "train.features.npy", -FEATURES.astype(np.float32))
+    assert contents((tmp_path / "data").rename(tmp_path / "other/data")) == CLEAN
+    assert f"and not {other}/train.features.npy" in caplog.text
+
+
 def test_copied_features_outlive_their_source_but_not_their_turns(raw, tmp_path):
     data = tmp_path / "data"
     prepare_openvidial(raw, data, copy=True)

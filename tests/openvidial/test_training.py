@@ -179,7 +179,12 @@ def test_hydra_trains_the_recipe(small, tmp_path, monkeypatch):
         ("fine_discriminator", "--best-checkpoint-metric ppl", "logs no ppl"),
         ("no_visual", "--eval-bleu --best-checkpoint-metric bleu4", "bleu1, bleu2, bleu."),
         ("no_visual", "--bf16", "Use --precision bf16"),
-        ("no_visual", "--fp16 --cpu --precision auto", "need a GPU"),
+        pytest.param(
+            "no_visual",
+            "--fp16 --precision auto",
+            "needs a GPU",
+            marks=pytest.mark.skipif(torch.cuda.is_available(), reason="there is one"),
+        ),
         ("no_visual", "--maximize-best-checkpoint-metric", "Remove --maximize"),
     ],
 )

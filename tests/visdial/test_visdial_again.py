@@ -1,6 +1,7 @@
 """Preparing into a directory that is there already: again, at the same time, or after damage."""
 
 import json
+import shutil
 
 import h5py
 import pytest
@@ -9,7 +10,7 @@ from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.visdial.layout import load_corpus
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.check_visdial import report
-from tests.commands import refused, run_all, words
+from tests.commands import ROOT, refused, run_all, words
 from tests.faults import files_of
 from tests.visdial.uneven import build, make_dialogs, prepare, whole_batch, write_files
 
@@ -45,7 +46,9 @@ def test_built_options_change_only_on_request(tmp_path):
     assert options() == options(seed=5, options=4) == first
     with pytest.raises(InputError, match="other built options"):
         options(seed=6, options=4)
-    assert options(seed=6, options=4, overwrite=True) != first
+    prepare(tmp_path, make_dialogs(), "valid")
+    assert options(seed=6, options=4, overwrite=True, captions=None) != first
+    assert list(Manifest.load(tmp_path / "data").splits) == ["train", "valid"]
 
 
 def test_splits_prepared_at_the_same_time_all_arrive(tmp_path):
@@ -84,3 +87,11 @@ def test_regions_from_another_backbone_are_refused(tmp_path):
     task.manifest = Manifest.load(data)
     with pytest.raises(InputError, match="vit, but the model was trained on --backbone resnet"):
         task.load_dataset("train")
+
+
+def test_overwriting_spares_the_other_tasks_directory(tmp_path):
+    data = shutil.copytree(ROOT / "tests/stored/openvidial/data", tmp_path / "data")
+    before = files_of(data)
+    with pytest.raises(InputError, match="prepared for --task openvidial"):
+        prepare(tmp_path, make_dialogs(), overwrite=True)
+    assert files_of(data) == before

@@ -304,3 +304,8 @@ def test_two_different_rows_for_one_image_are_refused(tmp_path):
     path = write_files(tmp_path, [*DIALOGS, {**DIALOGS[1], "image_id": 1000}])["features"]
     with pytest.raises(InputError, match="rows 0 and 7 are both of image 1000"):
         prepare_regions(path, IMAGE_IDS, tmp_path / "written", copy=False)
+
+
+def test_a_word_with_a_no_break_space_is_another_word(tmp_path):
+    (tmp_path / "v.vec").write_text("2 2\n10\u00a0000 5 6\n10 1 2\n", encoding="utf-8")
+    assert vectors.read_word_vectors(tmp_path / "v.vec", ["10"]).tolist() == [[1, 2]]

@@ -45,7 +45,8 @@ def _with_options(request: Request, dialogs: Dialogs, before: Dialogs | None) ->
     seed = SEED if request.seed is None else request.seed
     with within(request.dialogs):
         built = with_built_options(dialogs, request.options or OPTIONS, seed)
-    if before and not np.array_equal(built.options.values, before.options.values):
+    changed = before and not np.array_equal(built.options.values, before.options.values)
+    if changed and not request.overwrite:
         raise InputError(
             f"Split '{request.split}' has other built options, to which its ranks refer. Keep "
             "them by leaving out --options and --seed, or replace them with --overwrite."
@@ -57,7 +58,7 @@ def _same_split(
     request: Request, earlier: Manifest | None, dialogs: Dialogs
 ) -> tuple[Dialogs | None, dict[str, Any]]:
     """The split as DATA has it, and its `extra`, if it was made from these very dialogs."""
-    if earlier is None or request.split not in earlier.splits or request.overwrite:
+    if earlier is None or request.split not in earlier.splits:
         return None, {}
     had = earlier.splits[request.split].extra
     try:

@@ -22,7 +22,7 @@ from mmdial_fairseq.data.vocabulary import (
     read_symbols,
     write_symbols,
 )
-from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.errors import DamagedDirectory, InputError
 from mmdial_fairseq.prepare.visdial.gathering import gather
 from mmdial_fairseq.prepare.visdial.regions import prepare_regions
 from mmdial_fairseq.prepare.visdial.request import Request
@@ -43,11 +43,11 @@ def prepare_split(request: Request) -> Manifest:
 
 
 def _earlier_manifest(request: Request) -> Manifest | None:
+    if not (request.data / MANIFEST).exists():
+        return None
     try:
-        return (
-            Manifest.load(request.data, "visdial") if (request.data / MANIFEST).exists() else None
-        )
-    except InputError:
+        return Manifest.load(request.data, "visdial")
+    except DamagedDirectory:
         if request.overwrite:
             return None
         raise
@@ -133,6 +133,8 @@ def _manifest(request: Request, earlier: Manifest | None, dialogs: Dialogs) -> M
         )
     if earlier and not changes:
         return earlier
+    if earlier:
+        notices.print(f"The vocabulary is new, so {request.data} will hold only {request.split}.")
     return Manifest(request.data, "visdial", vocabulary, extra={"word_vectors": {}})
 
 

@@ -12,6 +12,7 @@ from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.reading import read_json, read_lines
 
 WORD2VEC_HEADER = re.compile(r"(\d+)\s+\d+")
+FIELD = re.compile(r"[^ \t\r\n]+")  # a word may hold a no-break space
 NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
 WHOLE_FILE = 2**27  # bytes; a larger text file is streamed, and must be UTF-8
 
@@ -66,16 +67,16 @@ def _text_entries(path: Path, wanted: Container[str]) -> Iterator[tuple[str, str
         if not width and (header := WORD2VEC_HEADER.fullmatch(line.strip())):
             announced = int(header[1])
         elif line.strip():
-            width, rows, last = width or len(line.split()) - 1, rows + 1, line
-            if line.split(maxsplit=1)[0] in wanted:
-                word, *values = line.split()
+            width, rows, last = width or len(FIELD.findall(line)) - 1, rows + 1, line
+            if next(FIELD.finditer(line))[0] in wanted:
+                word, *values = FIELD.findall(line)
                 # GloVe's 840B file has words with spaces, such as ". . ."
                 if len(values) > width and not NUMBER.fullmatch(values[0]):
                     continue
                 if len(values) != width:
                     raise _uneven(f"{path}, line {number}", width, len(values))
                 yield f"{path}, line {number}", word, values
-    if rows < announced or (rows and len(re.split(r"[ \t]+", last.rstrip())) <= width):
+    if rows < announced or (rows and len(FIELD.findall(last)) <= width):
         raise InputError(f"{path} is cut off after {rows:,} words. Fetch it again.")
 
 
