@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 
-from tests.commands import ROOT, refused, run, run_distributed
+from tests.commands import ROOT, refused, run, run_all, run_distributed, words
 from tests.openvidial.helpers import GENERATE, QUIET, TRAIN, arch_flags, field, weights, write_raw
 
 
@@ -149,12 +149,12 @@ def test_no_sample_is_dropped_however_long(train, tmp_path):
 def test_hydra_trains_the_recipe(small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sizes = {"encoder_embed_dim": 16, "encoder_ffn_embed_dim": 16, "encoder_layers": 1}
-    run(
+    command = (
         "fairseq-hydra-train --config-name fine_visual --config-dir",
         ROOT / "examples/openvidial",
         f"task.data={small}/data checkpoint.save_dir={tmp_path}/model optimization.max_epoch=1",
-        *(f"+model.{name}={size}" for name, size in sizes.items()),
     )
+    run(*command, *(f"+model.{name}={size}" for name, size in sizes.items()))
     printed = run(
         "fairseq-generate",
         small / "data",
@@ -163,6 +163,8 @@ def test_hydra_trains_the_recipe(small, tmp_path, monkeypatch):
         tmp_path / "model/checkpoint_last.pt",
     ).out
     assert len(field(printed, "D")) == 9
+    (resumed,) = run_all([words(*command, "+model.encoder_layers=3")])  # typed, at its default
+    assert resumed.code and "--encoder-layers is 3 here, but 1 in" in resumed.err
 
 
 @pytest.mark.parametrize(

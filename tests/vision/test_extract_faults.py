@@ -8,6 +8,7 @@ import shutil
 import signal
 from types import SimpleNamespace
 
+import h5py
 import pytest
 from filelock import FileLock
 
@@ -170,3 +171,11 @@ def test_the_users_own_captions_are_not_replaced(mmdial, tiny, tmp_path):
     with pytest.raises(InputError, match=r"val\.captions\.json exists"):
         mmdial("extract", images, *tiny, "--captions --out", tmp_path / "val.h5")
     assert own.read_text() == '{"data": []}'
+
+
+def test_a_file_of_0_1_0_has_no_digest_and_counts_as_done(features, tmp_path, capsys):
+    features(write_split(tmp_path, [0, 1]))
+    with h5py.File(tmp_path / "train.features.h5", "a") as file:
+        del file.attrs["images"]
+    features(tmp_path)
+    assert "already done" in capsys.readouterr().out
