@@ -27,7 +27,7 @@ class AdversarialTask(TurnTask):
     """A subset names a `split` of DATA, and has `positions`, `generated` and `human` texts."""
 
     name = "adversarial"
-    metrics: ClassVar = {"accuracy": True}
+    metrics: ClassVar = TurnTask.metrics | {"accuracy": True}
 
     def load_dataset(self, split: str, **_: Any) -> None:
         subset = read_json(Path(self.cfg.replies))[split]

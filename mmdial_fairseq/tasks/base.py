@@ -35,7 +35,8 @@ class DialogConfig(FairseqDataclass):
 
 
 class DialogTask(CardTask):
-    metrics: ClassVar[dict[str, bool]] = {}  # see `logged_metrics`
+    # The validation metrics that this task knows, and for each, whether higher is better.
+    metrics: ClassVar[dict[str, bool]] = {"loss": False}
 
     def __init__(self, cfg: DialogConfig, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
@@ -82,15 +83,16 @@ class DialogTask(CardTask):
                 f"--best-checkpoint-metric {metric}: {self.models[0].arch} logs no {metric}. "
                 f"Choose from: {', '.join(logged)}."
             )
-        if metric in logged and logged[metric] != run.checkpoint.maximize_best_checkpoint_metric:
+        maximized = run.checkpoint.maximize_best_checkpoint_metric
+        if self.metrics.get(metric, maximized) != maximized:
             raise InputError(
                 f"--best-checkpoint-metric {metric} would keep the worst checkpoint. "
-                f"{'Add' if logged[metric] else 'Remove'} --maximize-best-checkpoint-metric."
+                f"{'Remove' if maximized else 'Add'} --maximize-best-checkpoint-metric."
             )
 
-    def logged_metrics(self, run: DictConfig) -> dict[str, bool]:
-        """What validation will log, and for each, whether higher is better."""
-        return {"loss": False, **self.metrics}
+    def logged_metrics(self, run: DictConfig) -> list[str]:
+        """Those of `metrics` that validation will log under one of our criterions."""
+        return list(self.metrics)
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
         self.generating = False

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from fairseq.criterions import CRITERION_REGISTRY
@@ -44,6 +44,10 @@ _GENERATION_BATCH = 64  # where only --max-tokens limits it, which would allow o
 @register_task(TASK, dataclass=OpenViDialConfig)
 class OpenViDialTask(TurnTask):
     name = TASK
+    metrics: ClassVar = {
+        **dict.fromkeys(("loss", "ppl", "nll_loss"), False),
+        **dict.fromkeys(("accuracy", *BLEU_ORDERS), True),
+    }
 
     def __init__(self, cfg: OpenViDialConfig, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
@@ -116,15 +120,15 @@ class OpenViDialTask(TurnTask):
         check_bleu_flags(self.cfg, run.checkpoint.best_checkpoint_metric, generator=generator)
         super().check_run(run)
 
-    def logged_metrics(self, run: DictConfig) -> dict[str, bool]:
+    def logged_metrics(self, run: DictConfig) -> list[str]:
         if not isinstance(self.models[0], Generator):
-            return {"loss": False, "accuracy": True}
-        logged = {"loss": False, "ppl": False}
+            return ["loss", "accuracy"]
+        logged = ["loss", "ppl"]
         if run.criterion._name == "label_smoothed_cross_entropy" or run.optimization.sentence_avg:
-            logged["nll_loss"] = False
+            logged.append("nll_loss")
         if getattr(run.criterion, "report_accuracy", False):
-            logged["accuracy"] = True
-        return logged | dict.fromkeys(BLEU_ORDERS if self.cfg.eval_bleu else (), True)
+            logged.append("accuracy")
+        return [*logged, *(BLEU_ORDERS if self.cfg.eval_bleu else ())]
 
     def train_step(self, sample: Any, model: Any, criterion: Any, *args: Any, **kw: Any) -> Any:
         return super().train_step(_for_criterion(sample, criterion), model, criterion, *args, **kw)

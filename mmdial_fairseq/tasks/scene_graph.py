@@ -26,7 +26,9 @@ class SceneGraphTask(DialogTask):
     """DATA needs no preparing: it holds `SPLIT_sceneGraphs.json`, and `grids[.NAME].h5`."""
 
     name = "scene_graph"
-    metrics: ClassVar = {f"{kind}_accuracy": True for kind in ("predicate", "pair", "name")}
+    metrics: ClassVar = DialogTask.metrics | {
+        f"{kind}_accuracy": True for kind in ("predicate", "pair", "name")
+    }
 
     @functools.cached_property
     def _training_graphs(self) -> list[SceneGraph]:

@@ -44,7 +44,7 @@ class VisDialConfig(DialogConfig):
 class VisDialTask(DialogTask):
     name = "visdial"
     defaults: ClassVar = {**DialogTask.defaults, "max_captions": 6, "max_sentence_len": 20}
-    metrics: ClassVar = {name: name != "mean_rank" for name in HEADINGS}
+    metrics: ClassVar = DialogTask.metrics | {name: name != "mean_rank" for name in HEADINGS}
 
     def __init__(self, cfg: VisDialConfig, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)

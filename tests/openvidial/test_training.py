@@ -204,3 +204,15 @@ def test_flags_that_cannot_work_are_refused_with_the_cure(train, arch, flags, cu
 )
 def test_forgetting_the_task_says_what_to_type(small, command):
     assert "Add --task openvidial" in refused(command, small / "data")
+
+
+def test_a_plugins_criterion_cannot_keep_the_least_accurate_checkpoint(train, tmp_path):
+    (tmp_path / "own_loss").mkdir()
+    (tmp_path / "own_loss/__init__.py").write_text(
+        "import mmdial_fairseq\n"
+        "from fairseq.criterions import cross_entropy as stock, register_criterion\n"
+        "@register_criterion('own', dataclass=stock.CrossEntropyCriterionConfig)\n"
+        "class Own(stock.CrossEntropyCriterion): ...\n"
+    )
+    flags = f"--user-dir {tmp_path}/own_loss --criterion own --best-checkpoint-metric accuracy"
+    assert "Add --maximize" in train("no_visual", f"{flags} --max-update 1", how=refused)
