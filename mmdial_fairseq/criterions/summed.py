@@ -1,7 +1,6 @@
 """The base of our criterions, whose logs are sums."""
 
 import math
-from collections import defaultdict
 from typing import Any
 
 from fairseq.criterions import FairseqCriterion
@@ -18,15 +17,14 @@ class SummedCriterion(FairseqCriterion):
 
     @classmethod
     def reduce_metrics(cls, logging_outputs: list[dict[str, Any]]) -> None:
-        totals: defaultdict[str, float] = defaultdict(float)
-        for log in logging_outputs:
-            for key, value in log.items():
-                totals[key] += float(value)
-        size = totals["sample_size"]
-        metrics.log_scalar("loss", totals["loss"] / max(size, 1) / math.log(2), size, round=3)
-        for name, total in totals.items():
-            if count := totals.get(f"{name}_count"):
-                metrics.log_scalar(name, total / count, count, round=5)
+        def total(key: str) -> float:
+            return sum(float(log.get(key, 0)) for log in logging_outputs)
+
+        size = total("sample_size")
+        metrics.log_scalar("loss", total("loss") / max(size, 1) / math.log(2), size, round=3)
+        for name in dict.fromkeys(key for log in logging_outputs for key in log):
+            if count := total(f"{name}_count"):
+                metrics.log_scalar(name, total(name) / count, count, round=5)
 
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:

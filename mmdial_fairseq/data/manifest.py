@@ -94,11 +94,9 @@ class Manifest:
                     f"{directory}: dict.txt or the tokenizer beside it is not the one that the "
                     "text was prepared with"
                 )
-            checksums, places = (
-                stored.get("checksums", {}),
-                Places(directory, stored.get("samples", {})),
-            )
+            places = Places(directory, stored.get("samples", {}))
             splits = {name: _load_split(places, s) for name, s in stored["splits"].items()}
+            checksums = stored.get("checksums", {})
             return cls(directory, stored["task"], vocabulary, splits, stored["extra"], checksums)
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, OSError) as error:
             raise DamagedDirectory.because(

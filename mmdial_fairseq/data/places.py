@@ -30,9 +30,12 @@ class Places:
         """Where the two ways lead to different files, the one that was prepared."""
         paths = [Path(os.path.normpath(self.directory / way)) for way in ways]
         found = [path for path in paths if path.exists()] or paths[:1]
-        if len(found) == 1 or found[0].samefile(found[1]) or _sample(found[0]) == _sample(found[1]):
+        if len(found) == 1 or found[0].samefile(found[1]):
             return found[0]
-        chosen, other = sorted(found, key=lambda path: _sample(path) != self.samples.get(ways[0]))
+        absolute, relative = map(_sample, found)
+        if absolute == relative:
+            return found[0]
+        chosen, other = reversed(found) if relative == self.samples.get(ways[0]) else found
         logger.warning(f"Reading {chosen}, and not {other}. To change that, prepare again.")
         return chosen
 

@@ -27,7 +27,7 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.symbols)
 
-    @property
+    @functools.cached_property
     def checksum(self) -> int:
         return zlib.crc32("\n".join(self.symbols).encode() + self.model)
 

@@ -21,9 +21,14 @@ KINDS = ("features", "objects")
 _CURE = "Run `mmdial prepare` again, or copy the directory again."
 
 
+def authors_listings(directory: Path) -> list[Path]:
+    """The episode lengths of each split, by which a directory of the authors' is known."""
+    return sorted(directory.glob("*.sent_num.npy"))
+
+
 def open_directory(directory: Path) -> Manifest:
     """The manifest. The authors' directories have none, so it is worked out from their files."""
-    listings = sorted(directory.glob("*.sent_num.npy"))
+    listings = authors_listings(directory)
     if (directory / MANIFEST).exists() or not listings:
         return Manifest.load(directory, TASK)
     codes = sorted(directory.glob("codes*.bpe"))

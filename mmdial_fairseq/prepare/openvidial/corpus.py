@@ -6,7 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from mmdial_fairseq.data.manifest import MANIFEST, TOKENIZER_MODEL, Manifest, Split, tokenizer_file
-from mmdial_fairseq.data.openvidial.directory import TASK, open_directory, text_files
+from mmdial_fairseq.data.openvidial.directory import (
+    TASK,
+    authors_listings,
+    open_directory,
+    text_files,
+)
 from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.data.vocabulary import DICTIONARY, write_symbols
 from mmdial_fairseq.errors import InputError
@@ -36,9 +41,8 @@ def prepare_openvidial(
     existing = None if overwrite else _existing(data)
     request = VocabularyRequest(vocab_size, tokenizer_from, pretokenized)
     vocabulary, origin = choose_vocabulary(request, raw, texts.get("train"), existing)
-    kept = existing.splits if existing else {}
-    manifest = Manifest(data, TASK, vocabulary, kept | splits, origin)
-    manifest.checksums = existing.checksums if existing else {}
+    kept, checksums = (existing.splits, existing.checksums) if existing else ({}, {})
+    manifest = Manifest(data, TASK, vocabulary, kept | splits, origin, checksums)
     require_alike(manifest.splits)
     with staged_directory(data, seal=MANIFEST) as staging:
         write_symbols(staging, vocabulary.symbols)
@@ -54,7 +58,7 @@ def prepare_openvidial(
 
 
 def _existing(data: Path) -> Manifest | None:
-    if (data / MANIFEST).exists() or any(data.glob("*.sent_num.npy")):
+    if (data / MANIFEST).exists() or authors_listings(data):
         return open_directory(data)
     for name in (DICTIONARY, TOKENIZER_MODEL):
         if (data / name).exists():
