@@ -26,7 +26,7 @@ def main(path: Path) -> None:
         for order in (1, 2, 4):
             bleu = BLEU(tokenize="none", smooth_method="none", max_ngram_order=order, force=True)
             print(bleu.corpus_score(tokens, [reference_tokens]))
-        scores = list(map(rouge.score, references, replies))
+        scores = list(map(rouge.score, references, replies, strict=True))
         for kind in rouge.rouge_types:
             print(kind, sum(score[kind].fmeasure for score in scores) / len(scores))
 

@@ -5,8 +5,6 @@ import pkgutil
 import sys
 from typing import Any
 
-from mmdial_fairseq.compat.quiet import import_fairseq
-
 __all__ = ["load", "register"]
 
 
@@ -15,7 +13,6 @@ def register() -> None:
 
     `--user-dir` and importing this package after fairseq both do it for you.
     """
-    import_fairseq()
     importlib.import_module(f"{__name__}.compat.patches").install()
     for kind in ("criterions", "models", "tasks"):
         package = importlib.import_module(f"{__name__}.{kind}")

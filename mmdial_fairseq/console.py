@@ -1,18 +1,15 @@
 """What `mmdial` prints to. Markup is off, so users' text stays text."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 from rich import progress
 from rich.console import Console
-
-T = TypeVar("T")
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 notices = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Iterate with a progress bar on standard error, or with one line where that is a file."""
     from rich.markup import escape
 

@@ -14,5 +14,5 @@ class DamagedDirectory(InputError):
     """DATA cannot be opened, and only preparing it afresh will help."""
 
     @classmethod
-    def because(cls, fault: str) -> "DamagedDirectory":
+    def because(cls, fault: str) -> DamagedDirectory:
         return cls(f"{fault}. Copy it again, or run `mmdial prepare` with --overwrite.")

@@ -1,8 +1,8 @@
 """The slow imports, done once in the process that `runner` forks commands from."""
 
-import importlib
+import torch
 
 import mmdial_fairseq
 
 mmdial_fairseq.register()
-importlib.import_module("torch._dynamo")  # optimizers import it
+torch.optim.SGD([torch.zeros(1)])  # the first optimizer imports torch's compiler

@@ -60,7 +60,7 @@ def _parse_json(text: str, path: Path, first_line: int, object_hook: Any = None)
         return json.loads(text, object_hook=object_hook)
     except json.JSONDecodeError as error:
         place, cause = f"line {first_line + error.lineno - 1}, column {error.colno}", error.msg
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         place, cause = f"from line {first_line}", "endless nesting or an endless number"
     raise InputError(
         f"{path}, {place}: broken JSON ({cause}). "

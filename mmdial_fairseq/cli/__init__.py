@@ -3,7 +3,6 @@
 import importlib
 import logging
 import sys
-import warnings
 
 import typer
 
@@ -64,8 +63,7 @@ def build_app(typed: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(message)s")  # before fairseq sets DEBUG
-    warnings.filterwarnings("ignore", ".*torch.jit.script")
+    logging.basicConfig(level=logging.WARNING, format="%(message)s")
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="mmdial")
     except InputError as error:

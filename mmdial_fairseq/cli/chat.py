@@ -83,5 +83,5 @@ def main(
 def _read(prompt: str) -> str:
     try:
         return typed_line(input(prompt)).strip()
-    except (EOFError, KeyboardInterrupt):
+    except EOFError, KeyboardInterrupt:
         return "/quit"

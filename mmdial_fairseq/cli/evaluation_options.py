@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from enum import Enum
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mmdial_fairseq.evaluation.replies import Output
 
 
-class Tokenize(str, Enum):
+class Tokenize(StrEnum):
     auto = "auto"
     moses = "moses"
     none = "none"
@@ -53,7 +53,7 @@ SampleSeedOption = Annotated[int, Option(min=0, help="Decides the random sample.
 TurnsOption = Annotated[int, Option(min=1, help="Most turns of context to show.")]
 
 
-def is_pretokenized(tokenize: Tokenize, outputs: Iterable["Output"]) -> bool:
+def is_pretokenized(tokenize: Tokenize, outputs: Iterable[Output]) -> bool:
     if tokenize is Tokenize.auto:
         return any(output.pretokenized for output in outputs)
     return tokenize is Tokenize.none

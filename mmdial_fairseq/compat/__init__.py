@@ -1,1 +1,1 @@
-"""The only place that knows about fairseq's and torch's versions."""
+"""Our workarounds for fairseq."""

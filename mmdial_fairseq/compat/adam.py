@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from fairseq.optim.adam import Adam
+from torch.optim.adamw import adamw
 
 
 def fuse_adam(optimizer: Any) -> None:
@@ -29,14 +30,14 @@ class _FusedAdam(Adam):
                     by_step.setdefault(int(state["step"]), []).append(p)
             beta1, beta2 = group["betas"]
             for step, params in by_step.items():
-                torch._fused_adamw_(
+                adamw(
                     params,
                     [p.grad.contiguous() for p in params if p.grad is not None],
                     [self.state[p]["exp_avg"] for p in params],
                     [self.state[p]["exp_avg_sq"] for p in params],
                     [],
-                    [torch.full((), step, dtype=torch.float32, device=params[0].device)]
-                    * len(params),
+                    list(torch.full((len(params),), step - 1.0, device=params[0].device)),
+                    fused=True,
                     lr=group["lr"],
                     beta1=beta1,
                     beta2=beta2,

@@ -1,6 +1,5 @@
 """Finding and looking into the checkpoints that fairseq saves."""
 
-import argparse
 import os
 import pickle
 from pathlib import Path
@@ -10,9 +9,6 @@ import torch
 from omegaconf import DictConfig
 
 from mmdial_fairseq.errors import InputError
-
-# All that a fairseq checkpoint holds beyond plain data, so `weights_only` can stay on.
-torch.serialization.add_safe_globals([argparse.Namespace])
 
 
 def peek_checkpoint(path: str | Path) -> dict[str, Any]:
@@ -26,7 +22,7 @@ def peek_checkpoint(path: str | Path) -> dict[str, Any]:
             f"{path}: it holds objects that could run code, so it was not loaded. "
             "Use a checkpoint trained with mmdial_fairseq."
         ) from None
-    except (RuntimeError, OSError):
+    except RuntimeError, OSError:
         raise InputError(
             f"{path}: it is cut off or is not a checkpoint. Copy it again, or use an earlier one."
         ) from None

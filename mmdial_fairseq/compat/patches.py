@@ -3,57 +3,30 @@
 import argparse
 import functools
 import json
-import logging
 import os
 import shutil
 import sys
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fairseq import checkpoint_utils, options, utils
+from fairseq import checkpoint_utils, options
 from fairseq.file_io import PathManager
 from fairseq.models import ARCH_MODEL_REGISTRY
 
 from mmdial_fairseq.compat.checkpoints import peek_checkpoint
+from mmdial_fairseq.compat.startup import wrap
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.writing import atomic_file
-
-_PACKAGE = "mmdial_fairseq"
 
 
 @functools.cache
 def install() -> None:
-    _undo_debug_logging()
-    # About how fairseq uses Hydra and torch: nothing that a user can mend.
-    warnings.filterwarnings("ignore", r"(?s).*(hydra\.(cc|experimental)|version_base|'pin_memory')")
-    _wrap(utils, "import_user_module", _import_us_once)
-    _wrap(options, "parse_args_and_arch", _ask_for_the_task)
-    _wrap(checkpoint_utils, "load_checkpoint_to_cpu", _name_a_bad_checkpoint)
-    _wrap(PathManager, "copy", _copy_checkpoints_whole)
-    _wrap(sys, "excepthook", _print_input_errors_plainly)
-
-
-def _undo_debug_logging() -> None:
-    """Importing fairseq-fixed calls `basicConfig(level=DEBUG)`, which buries the commands' logs."""
-    root = logging.getLogger()
-    formats = [getattr(handler.formatter, "_fmt", None) for handler in root.handlers]
-    if root.level == logging.DEBUG and formats == [logging.BASIC_FORMAT]:
-        root.handlers.clear()
-        root.setLevel(logging.WARNING)
-
-
-def _wrap(owner: object, name: str, patch: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-    setattr(owner, name, functools.wraps(original)(functools.partial(patch, original)))
-
-
-def _import_us_once(original: Callable[..., None], args: Any) -> None:
-    """fairseq refuses a package that is already imported under another spelling of its path."""
-    if Path(getattr(args, "user_dir", None) or "").name != _PACKAGE:
-        original(args)
+    wrap(options, "parse_args_and_arch", _ask_for_the_task)
+    wrap(checkpoint_utils, "load_checkpoint_to_cpu", _name_a_bad_checkpoint)
+    wrap(PathManager, "copy", _copy_checkpoints_whole)
+    wrap(sys, "excepthook", _print_input_errors_plainly)
 
 
 def _ask_for_the_task(

@@ -36,7 +36,7 @@ class Card:
             )
         return self.widths[name]
 
-    def only(self, needs: Collection[str]) -> "Card":
+    def only(self, needs: Collection[str]) -> Card:
         """This card without the inputs that a model does not use."""
         return replace(
             self,
@@ -79,7 +79,7 @@ class Card:
         return {"mmdial": {**vars(self), "format": FORMAT, "vocabulary": vocabulary}}
 
     @classmethod
-    def from_state(cls, task_state: Mapping[str, Any] | None, source: object) -> "Card":
+    def from_state(cls, task_state: Mapping[str, Any] | None, source: object) -> Card:
         if not task_state or "mmdial" not in task_state:
             raise InputError(f"{source} was not trained with mmdial_fairseq. Use one that was.")
         stored = dict(task_state["mmdial"])

@@ -63,7 +63,7 @@ class FeatureFile:
     extractor: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def open(cls, path: Path, *datasets: str) -> "FeatureFile":
+    def open(cls, path: Path, *datasets: str) -> FeatureFile:
         """Describe a .npy file, or the first of `datasets` that an HDF5 file has."""
         with _naming_faults(path):
             if path.suffix.lower() == ".npy":

@@ -66,7 +66,7 @@ class Manifest:
         return self.splits[self.split_name(name)]
 
     @classmethod
-    def load(cls, directory: Path, task: str | None = None) -> "Manifest":
+    def load(cls, directory: Path, task: str | None = None) -> Manifest:
         """Read a directory's manifest, refusing one prepared for another task than `task`."""
         path = directory / MANIFEST
         if not path.is_file():

@@ -22,7 +22,7 @@ class Labels(NamedTuple):
     predicates: list[str]
 
     @classmethod
-    def of(cls, graphs: Sequence[SceneGraph]) -> "Labels":
+    def of(cls, graphs: Sequence[SceneGraph]) -> Labels:
         predicates = {predicate for graph in graphs for predicate in graph.predicates}
         names = {name for graph in graphs for name in graph.names}
         return cls(sorted(names), [UNKNOWN, *sorted(predicates - {UNKNOWN})])

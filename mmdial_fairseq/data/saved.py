@@ -15,7 +15,7 @@ class Saved:
     model_flags: dict[str, Any]
 
     @classmethod
-    def read(cls, path: str | Path) -> "Saved":
+    def read(cls, path: str | Path) -> Saved:
         state = peek_checkpoint(path)
         card = Card.from_state(state.get("task_state"), path)
         return cls(str(path), card, state["cfg"]["model"])

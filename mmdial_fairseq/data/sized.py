@@ -1,10 +1,13 @@
 """The base of our datasets."""
 
+import pickle
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from fairseq.data import FairseqDataset
 
+from mmdial_fairseq.data.pickling import PathPickler
 from mmdial_fairseq.errors import InputError
 
 
@@ -29,3 +32,13 @@ class SizedDataset(FairseqDataset):
                 "Raise it, or use --batch-size."
             )
         return super().batch_by_size(indices, max_tokens, **more)
+
+    @cached_property
+    def _pickler(self) -> PathPickler:
+        return PathPickler()
+
+    def __getstate__(self) -> bytes:
+        return self._pickler.dumps({k: v for k, v in vars(self).items() if k != "_pickler"})
+
+    def __setstate__(self, state: bytes) -> None:
+        self.__dict__.update(pickle.loads(state))

@@ -32,7 +32,7 @@ class Vocabulary:
         return zlib.crc32("\n".join(self.symbols).encode() + self.model)
 
     @functools.cached_property
-    def dictionary(self) -> "Dictionary":
+    def dictionary(self) -> Dictionary:
         from mmdial_fairseq.data.dictionary import QuickDictionary
 
         return QuickDictionary(self.symbols)

@@ -45,7 +45,7 @@ class Contest:
     human: np.ndarray
 
     @classmethod
-    def of(cls, output: Output, manifest: Manifest, split: str) -> "Contest":
+    def of(cls, output: Output, manifest: Manifest, split: str) -> Contest:
         turns, tokenizer = load_turns(manifest, split), Tokenizer.of(manifest.vocabulary)
 
         def text_at(position: int) -> str:
@@ -59,7 +59,7 @@ class Contest:
         texts = [[reply.text for reply in output.replies], [text_at(p) for p in positions]]
         return cls(split, positions, episodes, *np.array(texts, dtype=object))
 
-    def control(self, name: str) -> "Contest":
+    def control(self, name: str) -> Contest:
         """In place of a system: the human replies themselves, or those of other episodes."""
         rows = from_other_episodes(self.episodes, seed=0) if name == RANDOM_CONTROL else slice(None)
         return replace(self, generated=self.human[rows])

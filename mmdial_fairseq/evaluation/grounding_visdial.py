@@ -64,7 +64,7 @@ class _Swapped:
 
     def __getitems__(self, indices: list[int]) -> list[Example]:
         read = self.dataset.__getitems__
-        return list(map(self.swap, read(indices), read(self.donors[indices].tolist())))
+        return list(map(self.swap, read(indices), read(self.donors[indices].tolist()), strict=True))
 
 
 def _regions_swap(*names: str) -> Swap:

@@ -61,7 +61,7 @@ def read_key(path: Path) -> Study:
     key = read_json(path)
     try:
         return Study(key["systems"], [Item(**item) for item in key["items"]])
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise InputError(
             f"{path} is not the key of a study. Expected the .key.json file that "
             "mmdial human export wrote beside its page."

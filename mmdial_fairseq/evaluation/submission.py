@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mmdial_fairseq.generation.ranking import Ranking
 
 
-def write_submission(path: Path, dialogs: Dialogs, rankings: Iterable["Ranking"]) -> None:
+def write_submission(path: Path, dialogs: Dialogs, rankings: Iterable[Ranking]) -> None:
     """One entry a line, written as it is ranked."""
     require_replaceable(path, '"ranks"', "a submission")
     with atomic_file(path) as scratch, scratch.open("w") as file:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from mmdial_fairseq.compat.startup import worker_start_method
 from mmdial_fairseq.data.device import beside
 from mmdial_fairseq.data.visdial.batch import Batch
 from mmdial_fairseq.data.visdial.dataset import VisDialDataset
@@ -65,7 +66,11 @@ class Ranker:
     def over(self, dataset: VisDialDataset, batch_size: int, workers: int = 0) -> Iterator[Ranking]:
         """Every question of the dataset, in order."""
         for batch in DataLoader(
-            dataset, batch_size, collate_fn=dataset.collater, num_workers=workers
+            dataset,
+            batch_size,
+            collate_fn=dataset.collater,
+            num_workers=workers,
+            multiprocessing_context=worker_start_method() if workers else None,
         ):
             yield from self.rank(beside(self.models[0], batch))
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from fairseq import checkpoint_utils, utils
 
@@ -18,8 +17,6 @@ from mmdial_fairseq.models.generators import BackwardText, Generator
 
 logger = logging.getLogger(__name__)
 
-M = TypeVar("M", bound=DialogModel)
-
 
 @dataclass(frozen=True)
 class Scorers:
@@ -29,7 +26,7 @@ class Scorers:
     discriminators: Sequence[Discriminator] = ()
 
     @classmethod
-    def load(cls, backward: str | None, discriminators: str | None, generator: Card) -> "Scorers":
+    def load(cls, backward: str | None, discriminators: str | None, generator: Card) -> Scorers:
         paths = utils.split_paths(discriminators) if discriminators else []
         return cls(
             _load(backward, BackwardText, "--backward-model", generator) if backward else None,
@@ -60,7 +57,7 @@ def require_generators(models: Sequence[DialogModel]) -> None:
         raise InputError("Give the backward_text checkpoint to --backward-model, not --path.")
 
 
-def _load(path: str, kind: type[M], flag: str, generator: Card) -> M:
+def _load[M: DialogModel](path: str, kind: type[M], flag: str, generator: Card) -> M:
     card = Saved.read(path).card
     (model,), _ = checkpoint_utils.load_model_ensemble([path])
     if not isinstance(model, kind):

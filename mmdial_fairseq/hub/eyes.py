@@ -30,7 +30,7 @@ class Eyes:
     cpu: bool = False
     relation_encoder: str | Path | None = None  # where these two are now, if they have moved
     detector: str | None = None
-    _extractors: dict[Settings, "Extractor"] = field(default_factory=dict, init=False)
+    _extractors: dict[Settings, Extractor] = field(default_factory=dict, init=False)
     _seen: dict[tuple[Settings, bytes], dict[str, Any]] = field(default_factory=dict, init=False)
 
     def look(self, images: Sequence[ImageLike], models: Sequence[Any]) -> list[dict[str, Any]]:

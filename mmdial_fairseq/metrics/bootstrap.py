@@ -16,7 +16,7 @@ class Estimate:
     value: float
     samples: np.ndarray
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         """The paired difference. Both must come from `bootstrap` with the same groups."""
         return Estimate(self.value - other.value, self.samples - other.samples)
 

@@ -19,7 +19,7 @@ class NgramMatch(NamedTuple):
     """Hypotheses against their references. The last axis of `statistics` is the order."""
 
     statistics: np.ndarray  # (sentences, 3, order): matched, hypothesis and reference n-grams
-    hypothesis_counts: list["csr_array"]  # for each order, (sentences, n-grams)
+    hypothesis_counts: list[csr_array]  # for each order, (sentences, n-grams)
 
 
 def match_ngrams(
@@ -40,7 +40,7 @@ def match_ngrams(
     return NgramMatch(statistics, hypothesis_counts)
 
 
-def _count_ngrams(sentences: list[list[str]]) -> list["csr_array"]:
+def _count_ngrams(sentences: list[list[str]]) -> list[csr_array]:
     from scipy.sparse import csr_array
 
     id_of: dict[str, int] = defaultdict(count().__next__)

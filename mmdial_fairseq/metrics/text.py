@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 
+from mmdial_fairseq.compat.startup import worker_start_method
 from mmdial_fairseq.metrics.bleu import BLEU_STATISTICS, bleu
 from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap
 from mmdial_fairseq.metrics.distinct import distinct, distinct_shares
@@ -20,7 +22,8 @@ class Candidates:
     """
 
     def __init__(self, hypotheses: Sequence[str], references: Sequence[str], *, pretokenized: bool):
-        with ProcessPoolExecutor(1) as another_core:  # ROUGE has a tokenizer of its own
+        context = get_context(worker_start_method())
+        with ProcessPoolExecutor(1, context) as another_core:  # ROUGE has its own tokenizer
             rouge = another_core.submit(rouge_scores, hypotheses, references)
             match = match_ngrams(hypotheses, references, word_tokenizer(pretokenized))
         self._bleu = match.statistics.reshape(-1, BLEU_STATISTICS)

@@ -37,7 +37,7 @@ class Discriminator(DialogModel):
         self.output = torch.nn.Linear(cfg.hidden_dim, 1)
 
     @classmethod
-    def build_model(cls, cfg: DiscriminatorConfig, task: Any) -> "Discriminator":
+    def build_model(cls, cfg: DiscriminatorConfig, task: Any) -> Discriminator:
         return cls(cfg, task.card)
 
     def pool(self, images: Mapping[str, Tensor]) -> Tensor:

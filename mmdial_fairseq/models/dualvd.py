@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any, ClassVar, Optional
+from typing import Any, ClassVar
 
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import register_model
@@ -37,7 +37,7 @@ LACKING = {
 @dataclass
 class DualVDConfig(FairseqDataclass):
     hidden_dim: int = option(512, "width of the LSTMs, and of what they are fused with")
-    embed_dim: Optional[int] = option(
+    embed_dim: int | None = option(
         None, "width of the trained word vectors (default: that of DATA's GloVe table, or 300)"
     )
     lstm_layers: int = option(2, "layers in each LSTM")
@@ -64,7 +64,7 @@ class DualVD(DialogModel):
         self.answer_lstm = TreeLSTM(sizes.word, sizes.hidden, sizes.lstm_layers, sizes.dropout)
 
     @classmethod
-    def build_model(cls, cfg: DualVDConfig, task: Any) -> "DualVD":
+    def build_model(cls, cfg: DualVDConfig, task: Any) -> DualVD:
         card = task.card
         glove_width = card.extra["word_vectors"].get("glove")
         width = cfg.embed_dim or glove_width or GLOVE_WIDTH

@@ -56,7 +56,7 @@ class Generator(DialogModel):
         self._new_fusion = False
 
     @classmethod
-    def build_model(cls, cfg: EncoderDecoderConfig, task: Any) -> "Generator":
+    def build_model(cls, cfg: EncoderDecoderConfig, task: Any) -> Generator:
         return cls(cfg, task.card)
 
     def forward(

@@ -59,7 +59,7 @@ class Judge(DialogModel):
         self.limit = cfg.max_source_positions
 
     @classmethod
-    def build_model(cls, cfg: JudgeConfig, task: Any) -> "Judge":
+    def build_model(cls, cfg: JudgeConfig, task: Any) -> Judge:
         return cls(cfg, task.card)
 
     def max_positions(self) -> tuple[int, int]:

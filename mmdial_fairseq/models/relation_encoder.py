@@ -46,7 +46,7 @@ class RelationEncoder(DialogModel):
         self.register_buffer("label_lengths", lengths, persistent=False)
 
     @classmethod
-    def build_model(cls, cfg: RelationEncoderConfig, task: Any) -> "RelationEncoder":
+    def build_model(cls, cfg: RelationEncoderConfig, task: Any) -> RelationEncoder:
         return cls(cfg, task.card)
 
     def embed_labels(self) -> tuple[Tensor, Tensor]:
@@ -58,7 +58,7 @@ class RelationEncoder(DialogModel):
         self, grids: Tensor, boxes: list[Tensor], pairs: list[Tensor]
     ) -> tuple[Tensor, Tensor]:
         """The cosine of every region with every name, and of every pair with every predicate."""
-        regions, relations = zip(*map(self.visual, grids, boxes, pairs), strict=True)
+        regions, relations = zip(*map(self.visual, grids, boxes, pairs, strict=True), strict=True)
         names, predicates = self.embed_labels()
         with torch.autocast(grids.device.type, enabled=False):
             return torch.cat(regions) @ names.T, torch.cat(relations) @ predicates.T

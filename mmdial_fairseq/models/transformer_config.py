@@ -1,7 +1,7 @@
 """fairseq's transformer flags, with the paper's sizes as defaults."""
 
 from dataclasses import dataclass
-from typing import Any, Optional
+from typing import Any
 
 from fairseq.dataclass import FairseqDataclass
 
@@ -34,8 +34,8 @@ class EncoderConfig(FairseqDataclass):
 
 @dataclass
 class EncoderDecoderConfig(EncoderConfig):
-    decoder_embed_dim: Optional[int] = option(None, "width of the decoder (default: the encoder's)")
-    decoder_ffn_embed_dim: Optional[int] = option(
+    decoder_embed_dim: int | None = option(None, "width of the decoder (default: the encoder's)")
+    decoder_ffn_embed_dim: int | None = option(
         None, "width of the decoder's feed-forward layers (default: the encoder's)"
     )
     decoder_layers: int = option(3, "number of decoder layers")

@@ -1,4 +1,4 @@
-"""Matrix products at the CPU's full rate. All use of oneDNN and of int8 is in this file."""
+"""Matrix products at the CPU's full rate."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmdial_fairseq.modules.precision import has_onednn, resolve_precision
+from mmdial_fairseq.modules.onednn import cpu_has, has_onednn
+from mmdial_fairseq.modules.precision import resolve_precision
 
 _SMALL = 2**22  # multiply-adds below which setting up a oneDNN kernel costs more than it saves
 _TYPICAL_ROWS = 128
+_ZERO = 128  # the byte that stands for 0 in int8's activations
+_ROUNDED_ZERO = torch.tensor(_ZERO + 0.5)  # casting cuts off, and so rounds after this is added
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -62,16 +65,15 @@ class Linear(nn.Linear):
 
 def freeze(model: nn.Module, precision: str) -> None:
     """Pack a CPU model's `Linear` weights as fp32, bf16 or int8. They must not change after."""
+    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     for layer in model.modules():
-        if isinstance(layer, Linear) and layer.weight.device.type == "cpu" and has_onednn():
+        if isinstance(layer, Linear) and layer.weight.device.type == "cpu":
             weight = layer.weight.detach()
             bias = None if layer.bias is None else layer.bias.detach()
             if precision == "int8":
                 layer.frozen = _packed_int8(weight, bias)
-            elif precision == "fp32":
-                layer.frozen = _packed_float(weight, bias, torch.float32)
-            elif torch.ops.mkldnn._is_mkldnn_bf16_supported():
-                layer.frozen = _packed_float(weight, bias, torch.bfloat16)
+            elif has_onednn(dtype):
+                layer.frozen = _packed_float(weight, bias, dtype)
 
 
 def _packed_float(
@@ -83,22 +85,32 @@ def _packed_float(
 
 
 def _packed_int8(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
-    """Weights get a scale for each output; activations get one scale for each call."""
-    levels = 127 if torch.cpu._is_vnni_supported() else 63  # older CPUs overflow on full bytes
+    """Each output's weights get a scale, and so does each row, so no row depends on its batch."""
+    # Without VNNI, oneDNN adds pairs of products in 16 bits, which full bytes overflow.
+    levels = 63 if has_onednn() and not cpu_has("avx512_vnni") else 127
     scales = weight.abs().amax(1).clamp(min=1e-12) / levels
-    packed = torch.ops.onednn.qlinear_prepack((weight / scales[:, None]).round().char(), None)
-    zeros = torch.zeros(len(weight), dtype=torch.long)
     dtype = torch.bfloat16 if resolve_precision("auto", weight.device) == "bf16" else torch.float32
+    multiply = _byte_product((weight / scales[:, None]).round(), scales, dtype)
+    bias = None if bias is None else bias.to(dtype)
 
     def product(x: Tensor) -> Tensor:
-        low, high = (float(bound) for bound in torch.aminmax(x))
-        low, high = min(low, 0), max(high, 1e-12)
-        scale = (high - low) / 254
-        zero = round(-low / scale)
-        codes = x.to(torch.float32, copy=True).mul_(1 / scale).add_(zero + 0.5)
-        codes = codes.short().byte()  # several times quicker than straight to bytes
-        return torch.ops.onednn.qlinear_pointwise(
-            codes, scale, zero, packed, scales, zeros, bias, 1.0, 0, dtype, "none", [], ""
-        )
+        x = x.float()
+        # Rounding it to bfloat16 cannot take a code beyond 127.5.
+        step = (x.abs().amax(-1, keepdim=True).clamp_(min=1e-12) / 126.5).to(dtype)
+        codes = torch.addcdiv(_ROUNDED_ZERO, x, step.float())
+        y = multiply(codes.short().byte())  # several times quicker than straight to bytes
+        return y.mul_(step) if bias is None else torch.addcmul(bias, y, step, out=y)
 
     return product
+
+
+def _byte_product(codes: Tensor, scales: Tensor, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+    """Multiplies bytes, in which `_ZERO` stands for 0, by the weights `codes * scales`."""
+    if not has_onednn():
+        weight = codes * scales[:, None]
+        return lambda x: F.linear(x.float() - _ZERO, weight).to(dtype)
+    packed = torch.ops.onednn.qlinear_prepack(codes.char(), None)
+    zeros = torch.zeros(len(codes), dtype=torch.long)
+    return lambda x: torch.ops.onednn.qlinear_pointwise(
+        x, 1.0, _ZERO, packed, scales, zeros, None, 1.0, 0, dtype, "none", [], ""
+    )

@@ -1,13 +1,12 @@
 """`--precision`: which number format the matrix products use."""
 
-import functools
-import platform
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
 
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.modules.onednn import cpu_has
 
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
 
@@ -16,18 +15,13 @@ def resolve_precision(precision: str, device: torch.device) -> str:
     """Turn `auto` into bf16 where the hardware has it, and into fp32 elsewhere."""
     if precision not in PRECISIONS:
         raise InputError(f"--precision {precision}: choose one of {', '.join(PRECISIONS)}.")
-    if precision == "int8" and (device.type != "cpu" or not has_onednn()):
-        raise InputError("--precision int8 runs on x86 CPUs. Add --cpu, or leave it out.")
+    if precision == "int8" and device.type != "cpu":
+        raise InputError("--precision int8 runs on CPUs. Add --cpu, or leave it out.")
     if precision != "auto":
         return precision
     if device.type == "cuda":
         return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp32"
-    return "bf16" if has_onednn() and torch.cpu._is_avx512_bf16_supported() else "fp32"
-
-
-@functools.cache
-def has_onednn() -> bool:
-    return torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+    return "bf16" if cpu_has("avx512_bf16") else "fp32"
 
 
 def autocast(precision: str, device: torch.device) -> AbstractContextManager[object]:

@@ -21,7 +21,7 @@ class Survey:
     digests: set[bytes]  # of those that are not empty
 
     @classmethod
-    def of(cls, file: FeatureFile, *, everything: bool) -> "Survey":
+    def of(cls, file: FeatureFile, *, everything: bool) -> Survey:
         file.verify()
         rows = np.arange(len(file))
         if not everything and len(file) > _SAMPLE:

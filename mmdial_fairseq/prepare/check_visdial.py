@@ -57,7 +57,7 @@ def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
 def _is_consistent(corpus: Corpus, symbols: int) -> bool:
     dialogs = corpus.dialogs
     sentence_ids = (dialogs.questions, dialogs.answers, dialogs.captions, dialogs.options.values)
-    return (
+    return bool(
         len(corpus.tokens) == len(corpus.tiebreaks) == len(dialogs.sentences)
         and corpus.tokens.values.max() < symbols
         and max(ids.max() for ids in sentence_ids) < len(corpus.tokens)

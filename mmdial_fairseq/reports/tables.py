@@ -5,7 +5,7 @@ import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 
 from rich.cells import cell_len
 
@@ -20,7 +20,7 @@ LATEX_TEXT = str.maketrans(
 )
 
 
-class TableFormat(str, Enum):
+class TableFormat(StrEnum):
     terminal = "terminal"
     markdown = "markdown"
     latex = "latex"

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, ClassVar, Optional
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ from mmdial_fairseq.tasks.carded import CardTask, name_of
 @dataclass
 class DialogConfig(FairseqDataclass):
     data: str = option(MISSING, "a prepared directory")
-    feature_set: Optional[str] = option(
+    feature_set: str | None = option(
         None, "which named features to read (default: the checkpoint's, or the unnamed ones)"
     )
     precision: str = option(

@@ -1,7 +1,6 @@
 """The flags of `--task openvidial`."""
 
 from dataclasses import dataclass
-from typing import Optional
 
 from omegaconf import II
 
@@ -11,28 +10,28 @@ from mmdial_fairseq.tasks.base import DialogConfig
 
 @dataclass
 class OpenViDialConfig(DialogConfig):
-    max_src_sent: Optional[int] = option(
+    max_src_sent: int | None = option(
         None, "turns of context, or 0 for as many as fit (default: the checkpoint's, or 5)"
     )
-    max_obj: Optional[int] = option(
+    max_obj: int | None = option(
         None, "objects read from each image (default: the checkpoint's, or 20)"
     )
-    predict_first_turn: Optional[bool] = option(
+    predict_first_turn: bool | None = option(
         None, "also predict each episode's first turn, from its image alone"
     )
     negatives: int = option(1, "other images drawn for each turn, when training a discriminator")
 
-    backward_model: Optional[str] = option(None, "a backward_text checkpoint to rerank with")
-    discriminator: Optional[str] = option(
+    backward_model: str | None = option(None, "a backward_text checkpoint to rerank with")
+    discriminator: str | None = option(
         None, "discriminator checkpoints to rerank with, as a.pt or a.pt:b.pt"
     )
-    mi_weights: Optional[str] = option(
+    mi_weights: str | None = option(
         None,
         "forward, backward and a weight for each discriminator, as in 0.5,0.2,0.3 "
         "(default: equal; `mmdial tune` finds better ones)",
     )
-    mi_nbest: Optional[int] = option(None, "how many hypotheses to rerank (default: --beam)")
-    nbest_out: Optional[str] = option(
+    mi_nbest: int | None = option(None, "how many hypotheses to rerank (default: --beam)")
+    nbest_out: str | None = option(
         None, "write each reply's hypotheses and their scores to this JSON Lines file"
     )
 
@@ -42,4 +41,4 @@ class OpenViDialConfig(DialogConfig):
     )
     eval_bleu_print_samples: bool = option(False, "log one reply from each validation batch")
 
-    post_process: Optional[str] = II("common_eval.post_process")
+    post_process: str | None = II("common_eval.post_process")

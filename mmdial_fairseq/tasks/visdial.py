@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Optional
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -29,10 +29,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class VisDialConfig(DialogConfig):
-    max_captions: Optional[int] = option(
+    max_captions: int | None = option(
         None, "dense captions an image, the best by score (default: the checkpoint's, or 6)"
     )
-    max_sentence_len: Optional[int] = option(
+    max_sentence_len: int | None = option(
         None, "tokens read of each sentence (default: the checkpoint's, or 20)"
     )
     annotated_only: bool = option(

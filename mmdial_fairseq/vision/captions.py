@@ -12,7 +12,7 @@ MAX_TOKENS = 20  # DualVD reads no more of a sentence
 
 def label_captions(found: Detections, count: int) -> list[str]:
     """Phrases such as "a small dog on the left", for the most certain regions."""
-    phrases = map(_phrase, found.labels, found.boxes.tolist())
+    phrases = map(_phrase, found.labels, found.boxes.tolist(), strict=True)
     return list(dict.fromkeys(phrases))[:count]
 
 

@@ -102,7 +102,7 @@ class RegionExtractor:
     def __call__(self, inputs: Sequence[_Views]) -> list[Row]:
         detections = detect(self._detector, [views.for_detector for views in inputs])
         grids = self._backbone([views.for_backbone for views in inputs])
-        return list(map(self._describe, inputs, map(self._best, detections), grids))
+        return list(map(self._describe, inputs, map(self._best, detections), grids, strict=True))
 
     def _best(self, found: Detections) -> Detections:
         boxes = found.boxes.clamp(0, 1)

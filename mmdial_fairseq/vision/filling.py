@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from mmdial_fairseq.vision.pictures import UnreadableImage
 
 COMMIT_SECONDS = 1.0  # a kill loses this much work, and the batch in progress
 MAX_WAITING_COPIES = 1024
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -141,7 +138,7 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _ahead(
+def _ahead[Item, Result](
     pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: Iterable[Item], depth: int
 ) -> Iterator[Result]:
     """Like `pool.map`, but never more than `depth` items ahead of the reader."""

@@ -80,7 +80,7 @@ class Job:
         written = 512 * partial.stat().st_blocks if partial.exists() else 0
         return max(0, self.header.bytes - written)
 
-    def shards(self, count: int) -> list["Job"]:
+    def shards(self, count: int) -> list[Job]:
         """Runs of consecutive rows, which keep the turns that share a frame together."""
         names, ids = self.images.names, self.images.ids
         edges = [len(names) * index // count for index in range(count + 1)]
@@ -113,7 +113,7 @@ class Job:
                 "mend that, and run the command again."
             ) from error
 
-    def join(self, shards: Sequence["Job"]) -> bool:
+    def join(self, shards: Sequence[Job]) -> bool:
         """Join the shards if they are all there. Returns whether the file is now whole."""
         with self._lock(timeout=-1):
             if self.is_done():  # by a machine that finished at the same time

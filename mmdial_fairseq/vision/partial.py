@@ -57,7 +57,7 @@ class Header:
             with h5py.File(path, "r") as file:
                 extractor = json.loads(file.attrs["extractor"])
                 return extractor == self.extractor and len(file["features"]) == self.rows
-        except (OSError, KeyError, ValueError):
+        except OSError, KeyError, ValueError:
             return False
 
     def describes_finished(self, path: Path) -> bool:
@@ -84,7 +84,7 @@ class PartialFile:
         with h5py.File(self._path, "r") as file:
             self._offsets = {name: file[name].id.get_offset() for name in header.layout}
 
-    def __enter__(self) -> "PartialFile":
+    def __enter__(self) -> PartialFile:
         self._data = self._path.open("r+b")
         self._journal = self._journal_path.open("a+b")
         self._journal.truncate(self._journal.tell() // _RECORD.size * _RECORD.size)

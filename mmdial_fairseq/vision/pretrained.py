@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.modules.precision import has_onednn, resolve_precision
+from mmdial_fairseq.modules.onednn import has_onednn
+from mmdial_fairseq.modules.precision import resolve_precision
 from mmdial_fairseq.vision.resnet_blocks import fuse_blocks
 
 
@@ -19,7 +20,7 @@ class Compute:
     precision: str
 
     @classmethod
-    def choose(cls, precision: str = "auto", *, cpu: bool = False) -> "Compute":
+    def choose(cls, precision: str = "auto", *, cpu: bool = False) -> Compute:
         """A GPU if there is one, and for `auto`, bfloat16 where the hardware has it."""
         device = torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")
         return cls(device, resolve_precision(precision, device))
@@ -30,16 +31,12 @@ class Compute:
 
     def ready(self, network: nn.Module) -> Any:
         """The network, changed in place for inference only."""
-        if self.device.type == "cpu" and has_onednn() and _onednn_has(self.dtype):
+        if self.device.type == "cpu" and has_onednn(self.dtype):
             fuse_blocks(network)
         return network.eval().to(self.device, self.dtype).to(memory_format=torch.channels_last)
 
     def place(self, images: Tensor) -> Tensor:
         return images.to(self.device, self.dtype, memory_format=torch.channels_last)
-
-
-def _onednn_has(dtype: torch.dtype) -> bool:
-    return dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 @contextmanager

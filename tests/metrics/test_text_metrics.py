@@ -29,7 +29,7 @@ def oracle(hypotheses, references, pretokenized):
         scores[f"bleu{n}"] = metric.corpus_score(
             tokenized(hypotheses), [tokenized(references)]
         ).score
-    rouge = list(map(ROUGE.score, references, hypotheses))
+    rouge = list(map(ROUGE.score, references, hypotheses, strict=True))
     scores |= {key: np.mean([row[key].fmeasure for row in rouge]) for key in ROUGE.rouge_types}
     words = [text.split() for text in tokenized(hypotheses)]
     for n in (1, 2, 3, 4):

@@ -3,7 +3,7 @@ import timm
 import torch
 import torchvision
 
-from mmdial_fairseq.modules.precision import has_onednn
+from mmdial_fairseq.modules.onednn import has_onednn
 from mmdial_fairseq.vision.resnet_blocks import fuse_blocks
 
 pytestmark = pytest.mark.skipif(not has_onednn(), reason="blocks are fused only with oneDNN")

@@ -117,7 +117,7 @@ def _load_text(prefix: Path, symbols: int) -> tuple[np.ndarray, np.ndarray]:
 def _load_integers(path: Path) -> np.ndarray:
     try:
         values = np.load(path)
-    except (OSError, ValueError, EOFError):
+    except OSError, ValueError, EOFError:
         raise InputError(f"{path} is missing, cut off or not a plain array. {_CURE}") from None
     if values.ndim != 1 or values.dtype.kind not in "iu" or not len(values) or values.min() < 0:
         raise InputError(f"{path} should be a list of whole numbers from 0 up. {_CURE}")

@@ -55,7 +55,7 @@ class PairDataset(TurnDataset):
         for attempt in range(_ATTEMPTS):
             if attempt:
                 for name, redrawn in self.sight.read(draws[attempt, rows, columns]).items():
-                    images[name][rows * choices + columns] = redrawn
+                    images[name][torch.from_numpy(rows * choices + columns)] = redrawn
             drawn = values[rows, columns]
             good = drawn.any(1) & (drawn != values[rows, 0]).any(1)  # turns often share a frame
             real[rows[good], columns[good]] = True

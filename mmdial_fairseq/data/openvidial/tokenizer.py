@@ -18,7 +18,7 @@ class Tokenizer(ABC):
         self.vocabulary = vocabulary
 
     @staticmethod
-    def of(vocabulary: Vocabulary) -> "Tokenizer":
+    def of(vocabulary: Vocabulary) -> Tokenizer:
         kind = SentencePiece if vocabulary.tokenizer == "sentencepiece" else MosesBpe
         return kind(vocabulary)
 

@@ -19,7 +19,7 @@ class Turns:
     episode_sizes: np.ndarray
 
     @classmethod
-    def from_episodes(cls, episodes: Sequence[Sequence[Sequence[int]]]) -> "Turns":
+    def from_episodes(cls, episodes: Sequence[Sequence[Sequence[int]]]) -> Turns:
         turns = [np.asarray(turn, np.int64) for episode in episodes for turn in episode]
         return cls(
             np.concatenate(turns),

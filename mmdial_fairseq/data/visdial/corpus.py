@@ -20,7 +20,7 @@ class Corpus:
     tiebreaks: NDArray[np.uint32]  # by sentence id: a hash of the text
 
     @classmethod
-    def encode(cls, dialogs: Dialogs, vocabulary: Vocabulary) -> "Corpus":
+    def encode(cls, dialogs: Dialogs, vocabulary: Vocabulary) -> Corpus:
         ids = {symbol: index for index, symbol in enumerate(vocabulary.symbols)}
         tokens: list[int] = []
         lengths, hashes = [], []
@@ -36,7 +36,7 @@ class Corpus:
         )
 
     @classmethod
-    def load(cls, directory: Path) -> "Corpus":
+    def load(cls, directory: Path) -> Corpus:
         return cls(
             Dialogs.load(directory),
             Ragged.load(directory / "tokens"),

@@ -41,10 +41,10 @@ class VisDialDataset(SizedDataset):
     def __getitems__(self, indices: Sequence[int]) -> list[Example]:
         """torch's loader asks for a whole batch, so each feature file is opened once for it."""
         regions = self.read_regions(self.dialogs[list(indices)])
-        return list(map(self._example, indices, regions))
+        return list(map(self._example, indices, regions, strict=True))
 
     def _example(self, index: int, regions: Regions) -> Example:
-        dialogs, dialog = self.corpus.dialogs, self.dialogs[index]
+        dialogs, dialog = self.corpus.dialogs, int(self.dialogs[index])
         rounds, every = self._rounds(index), dialogs.rounds(dialog)
         return Example(
             rounds=rounds,

@@ -28,7 +28,7 @@ class Dialogs:
     relevance: Ragged  # by round: one value an option, or none
 
     @classmethod
-    def load(cls, directory: Path) -> "Dialogs":
+    def load(cls, directory: Path) -> Dialogs:
         parts = {
             part.name: Ragged.load(directory / part.name)
             if part.type is Ragged

@@ -29,16 +29,16 @@ class Ragged:
     offsets: NDArray[np.int64]  # row i is values[offsets[i] : offsets[i + 1]]
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence | NDArray], dtype: DTypeLike = np.int32) -> "Ragged":
+    def of(cls, rows: Sequence[Sequence | NDArray], dtype: DTypeLike = np.int32) -> Ragged:
         values = np.concatenate([np.empty(0, dtype), *rows], dtype=dtype, casting="unsafe")
         return cls(values, offsets_of([len(row) for row in rows]))
 
     @classmethod
-    def empty(cls, rows: int, dtype: DTypeLike = np.int32) -> "Ragged":
+    def empty(cls, rows: int, dtype: DTypeLike = np.int32) -> Ragged:
         return cls(np.empty(0, dtype), np.zeros(rows + 1, np.int64))
 
     @classmethod
-    def load(cls, stem: Path) -> "Ragged":
+    def load(cls, stem: Path) -> Ragged:
         return cls(
             load_array(stem.with_suffix(".npy")), load_array(stem.with_suffix(".offsets.npy"))
         )
@@ -50,7 +50,7 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __add__(self, other: "Ragged") -> "Ragged":
+    def __add__(self, other: Ragged) -> Ragged:
         offsets = np.concatenate([self.offsets, other.offsets[1:] + len(self.values)])
         return Ragged(np.concatenate([self.values, other.values]), offsets)
 

@@ -24,7 +24,7 @@ class Encoded:
     packing: Packing
     rows: Tensor | None = None  # the sequence that each decoded row reads; by default its own
 
-    def select(self, rows: Tensor) -> "Encoded":
+    def select(self, rows: Tensor) -> Encoded:
         """Repeat or reorder the sequences without copying their states."""
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 

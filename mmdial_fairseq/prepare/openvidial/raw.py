@@ -81,7 +81,7 @@ def _parse_id(value: object, place: str) -> int:
     try:
         if not isinstance(value, bool) and float(value).is_integer():  # type: ignore[arg-type]
             return int(float(value))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(
         f"{place}: {value!r:.60} is not a turn id. Use whole numbers, as in [0, 1, 2]."

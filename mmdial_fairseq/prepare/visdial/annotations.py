@@ -89,5 +89,5 @@ def _numbers(values: list[object], key: str, options: int) -> NDArray[np.float64
         raise InputError(f'"{key}" has {len(values)} values, but the round has {options} options.')
     try:
         return np.fromiter(values, np.float64)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError(f'"{key}" must hold only numbers.') from None

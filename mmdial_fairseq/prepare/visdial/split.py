@@ -106,7 +106,7 @@ def _covering(
             if files["objects"].path.exists():  # it may be on another machine's disk
                 rows_of(files["objects"].path, dialogs.image_ids)
             kept[name] = files
-        except (InputError, OSError):
+        except InputError, OSError:
             notices.print(f"Dropped feature set '{name}', which lacks these dialogs' images.")
     return kept
 

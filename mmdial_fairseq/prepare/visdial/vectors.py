@@ -48,7 +48,7 @@ def _vector(values: Any, place: str) -> NDArray[np.float32]:
             vector = np.array(values, np.float32).ravel()
         if len(vector) and np.isfinite(vector).all():
             return vector
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"{place}: expected a word and then its vector, as finite numbers.")
 

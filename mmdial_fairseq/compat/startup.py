@@ -1,0 +1,168 @@
+"""What fairseq needs in order to run on today's Python and torch, applied as it is imported.
+
+fairseq's commands import it before they read `--user-dir`, which is too late for a plugin to help.
+So setup.py installs a copy of this file as a top-level module, and a .pth file that calls `install`
+when Python starts. Every program in the environment pays for that: import nothing at the top but
+`sys`, and nothing from our package anywhere.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+    type Run = Callable[[ModuleType], None]  # executes a module's code
+
+PACKAGE = "mmdial_fairseq"
+
+
+def install() -> None:
+    if MendingFinder not in sys.meta_path:  # a venv's lib64 link has .pth files read twice
+        sys.meta_path.insert(0, MendingFinder)
+
+
+class MendingFinder:
+    """Lets the other finders find a module of `MENDS`, and has it executed through its mend."""
+
+    @classmethod
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in MENDS:
+            return None
+        from functools import partial
+
+        for finder in sys.meta_path:
+            if finder is not cls and (spec := finder.find_spec(name, path, target)):
+                if loader := spec.loader:
+                    vars(loader)["exec_module"] = partial(MENDS[name], loader.exec_module)
+                return spec
+        return None
+
+
+def wrap(owner: object, name: str, patch: Callable[..., Any]) -> None:
+    """Replace a function or method with `patch`, which gets the original as its first argument."""
+    from functools import wraps
+
+    original = getattr(owner, name)
+    setattr(owner, name, wraps(original)(lambda *args, **kw: patch(original, *args, **kw)))
+
+
+def worker_start_method() -> str:
+    """How to start worker processes: as the program has chosen, but `fork` for `forkserver`.
+
+    Python's default is a fork server, which would spend seconds importing torch and fairseq again,
+    and must be sent each data set. Some of fairseq's own cannot be pickled.
+    """
+    import multiprocessing
+
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    method = chosen or multiprocessing.get_all_start_methods()[0]
+    return "fork" if method == "forkserver" else method
+
+
+def _mend_package(run: Run, module: ModuleType) -> None:
+    """As it loads, fairseq sets the root logger to DEBUG, and asks for tensorboardX."""
+    import argparse
+    import logging
+    import warnings
+
+    import torch
+
+    # All that a fairseq checkpoint holds beyond plain data, so `weights_only` can stay on.
+    torch.serialization.add_safe_globals([argparse.Namespace])
+    # About how fairseq is written, which is nothing that a user can mend.
+    warnings.filterwarnings("ignore", category=SyntaxWarning, module=r"(.*[/\\])?fairseq\b")
+    warnings.filterwarnings("ignore", category=FutureWarning, module=r"fairseq\.")
+    warnings.filterwarnings("ignore", r"(?s).*(hydra\.(cc|experimental)|version_base|'pin_memory')")
+
+    speech = logging.getLogger("fairseq.tasks.text_to_speech")
+    placeholder = logging.NullHandler()  # with a handler in place, `basicConfig` does nothing
+    logging.root.addHandler(placeholder)
+    speech.disabled = True
+    try:
+        run(module)
+    finally:
+        logging.root.removeHandler(placeholder)
+        speech.disabled = False
+    _mend_hydra_parser()
+
+
+def _mend_hydra_parser() -> None:
+    """argparse checks help strings, and one of Hydra's is an object that is printed lazily."""
+    import argparse
+    from unittest.mock import patch
+
+    def unchecked(original: Callable[[], Any]) -> Any:
+        with patch.object(argparse.ArgumentParser, "_check_help"):
+            return original()
+
+    for name in ("hydra._internal.utils", "hydra.main"):
+        wrap(sys.modules[name], "get_args_parser", unchecked)
+
+
+def _mend_torchscript(run: Run, module: ModuleType) -> None:
+    """torch has no `jit.script`. Other libraries test for it, so it is lent to this module only."""
+    from unittest.mock import patch
+
+    with patch("torch.jit.script", lambda function: function, create=True):
+        run(module)
+
+
+def _mend_optional_fields(run: Run, module: ModuleType) -> None:
+    """The parser looks for the text `Optional[X]`, which prints as `X | None`."""
+    from typing import Union
+
+    def interpret(original: Callable[[Any], Any], kind: Any) -> Any:
+        optional = isinstance(kind, Union) and type(None) in kind.__args__  # type: ignore[arg-type]
+        return kind.__args__[0] if optional else original(kind)
+
+    run(module)
+    wrap(module, "interpret_dc_type", interpret)
+
+
+def _mend_user_dir(run: Run, module: ModuleType) -> None:
+    """fairseq looks for our package beside itself, and refuses a second spelling of its path."""
+    from importlib import import_module
+    from pathlib import Path
+
+    def import_plugin(original: Callable[[Any], None], args: Any) -> None:
+        path = Path(getattr(args, "user_dir", None) or "")
+        if path.name != PACKAGE or (PACKAGE not in sys.modules and path != Path(PACKAGE)):
+            original(args)
+        if path.name == PACKAGE:
+            import_module(PACKAGE).register()
+
+    run(module)
+    wrap(module, "import_user_module", import_plugin)
+
+
+def _mend_loader_workers(run: Run, module: ModuleType) -> None:
+    """fairseq's batch iterator has no say in how its loader starts workers."""
+    from functools import partial
+    from unittest.mock import patch
+
+    from torch.utils.data import DataLoader
+
+    def start_epoch(original: Callable[..., Any], batches: Any, *args: Any, **kw: Any) -> Any:
+        method = worker_start_method() if batches.num_workers else None
+        with patch(
+            "torch.utils.data.DataLoader", partial(DataLoader, multiprocessing_context=method)
+        ):
+            return original(batches, *args, **kw)
+
+    run(module)
+    wrap(module.EpochBatchIterator, "_get_iterator_for_epoch", start_epoch)
+
+
+MENDS = {
+    "fairseq": _mend_package,
+    "fairseq.models.model_utils": _mend_torchscript,
+    "fairseq.dataclass.utils": _mend_optional_fields,
+    "fairseq.utils": _mend_user_dir,
+    "fairseq.data.iterators": _mend_loader_workers,
+}
