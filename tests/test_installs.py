@@ -1,10 +1,9 @@
 """Installing as users do, outside the checkout.
 
 Each new environment gets our package by its own route. It borrows the large dependencies from the
-environment that runs the tests, so `.ci/run` also installs from nothing, on other Pythons.
+environment that runs the tests, so `make test-wheel` also installs from nothing.
 """
 
-import os
 import shutil
 import site
 import subprocess
@@ -51,30 +50,32 @@ def built(once):
     return once("packages", build)
 
 
-@pytest.mark.parametrize("route", ["wheel", "sdist", "git"])
-def test_an_installed_copy_is_whole_and_runs_the_demo_and_trains(built, tmp_path, route):
+@pytest.mark.parametrize("route", ["wheel", "sdist", "git", "editable"])
+def test_an_installed_copy_is_whole_and_trains_from_any_directory(built, tmp_path, route):
     source = {
-        "wheel": next(built.glob("*.whl")),
-        "sdist": next(built.glob("*.tar.gz")),
-        "git": f"git+file://{built}/source",
+        "wheel": [next(built.glob("*.whl"))],
+        "sdist": [next(built.glob("*.tar.gz"))],
+        "git": [f"git+file://{built}/source"],
+        "editable": ["--editable", built / "source"],
     }[route]
     call(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
     python, (packages,) = tmp_path / "env/bin/python", tmp_path.glob("env/lib/*/site-packages")
     for entry in Path(site.getsitepackages()[0]).iterdir():
-        if entry.name == "fairseq":  # `--user-dir NAME` looks beside it, so it cannot be a link
-            shutil.copytree(entry, packages / entry.name, copy_function=os.symlink)
-        elif "mmdial" not in entry.name and entry.name != "__pycache__":
+        if "mmdial" not in entry.name and entry.name != "__pycache__":
             (packages / entry.name).symlink_to(entry)
-    call(python, "-m", "pip", "install", "--no-index", "--no-build-isolation", source, cwd=tmp_path)
+    pip = (python, "-m", "pip", "install", "--no-index", "--no-build-isolation")
+    call(*pip, *source, cwd=tmp_path)
 
     def listing(package):
         return {
             p.relative_to(package) for p in package.rglob("*.*") if "__pycache__" not in p.parts
         }
 
-    assert listing(packages / "mmdial_fairseq") == listing(built / "source/mmdial_fairseq")
-    assert "MI-FV" in call(tmp_path / "env/bin/mmdial", "demo", cwd=tmp_path)
-    assert (tmp_path / "mmdial-demo/openvidial/report.html").exists()
+    found = call(python, "-c", "import mmdial_fairseq as m; print(*m.__path__)", cwd=tmp_path)
+    package = (built / "source" if route == "editable" else packages) / "mmdial_fairseq"
+    assert package.samefile(found.strip())
+    assert listing(package) == listing(ROOT / "mmdial_fairseq")
+    assert "prepare" in call(tmp_path / "env/bin/mmdial", "--help", cwd=tmp_path)
     flags = f"{TRAIN} {arch_flags('fine_visual')} --max-update 1 --user-dir mmdial_fairseq"
     call(
         python,

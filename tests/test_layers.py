@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from mmdial_fairseq.modules.dropout import Dropout
-from mmdial_fairseq.modules.linear import linear
+from mmdial_fairseq.modules.linear import Linear, freeze, linear
 
 
 @pytest.mark.parametrize("shape", [(300, 200), (10, 30, 200), (3, 200), (0, 200)])
@@ -33,3 +33,18 @@ def test_dropout_drops_its_share_keeps_the_mean_and_follows_the_seed(rate):
     torch.manual_seed(1)
     assert dropout(ones).equal(first)
     assert dropout.eval()(ones) is ones
+
+
+@torch.no_grad()
+def test_int8_rounds_each_row_to_bytes_whatever_else_is_in_the_batch():
+    torch.manual_seed(0)
+    layer, x = Linear(64, 300, bias=False), torch.randn(9, 64) * torch.logspace(-3, 3, 9)[:, None]
+    x[0], x[0, :2] = 0, torch.tensor([1, 0.003])  # the second is below half a step of its row
+    layer.weight[:, 0] = 0
+    exact = layer(x)
+    freeze(layer, "int8")
+    found = layer(x)
+    assert exact[0].all() and not found[0].any()
+    errors = (found - exact)[1:].norm(dim=1) / exact[1:].norm(dim=1)
+    assert errors.min() > 0.003 and errors.max() < 0.02
+    assert torch.equal(found, torch.cat([layer(row[None]) for row in x]))
