@@ -10,8 +10,6 @@ import ctranslate2
 import torch
 from fairseq.data import Dictionary, data_utils
 
-import mmdial_fairseq  # noqa: F401  (lets the converter load the checkpoint)
-
 checkpoint, data, split, compute_type, batch_size = sys.argv[1:]
 converted = Path(checkpoint).with_suffix(".ct2")
 if not converted.exists():

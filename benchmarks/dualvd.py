@@ -21,7 +21,7 @@ import torch
 from torch.nn import functional as F
 
 from benchmarks import visdial_data
-from benchmarks.harness import DEVICE, ROOT, Row, command, report
+from benchmarks.harness import DEVICE, Row, command, report
 from mmdial_fairseq.checkpoints import load_checkpoint
 from mmdial_fairseq.data.visdial.dataset import VisDialDataset
 from mmdial_fairseq.data.visdial.tree import prefix_tree
@@ -65,7 +65,7 @@ def train(work: Path, precision: str) -> tuple[float, float]:
     """Dialogs a second, and the peak memory."""
     last = WARM_UP + UPDATES
     done = command(
-        f"fairseq-train {work}/data --user-dir {ROOT / 'mmdial_fairseq'} --task visdial "
+        f"fairseq-train {work}/data --user-dir mmdial_fairseq --task visdial "
         f"--arch dualvd --criterion dualvd_ranking --precision {precision} "
         "--batch-size 15 --optimizer adam --lr 1e-4 "
         f"--max-update {last} --disable-validation --log-format json --log-interval 1 "

@@ -17,8 +17,7 @@ from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import load_turns, open_directory
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
 
-PLUGIN = f"--user-dir {ROOT / 'mmdial_fairseq'}"  # stock fairseq needs it to load a checkpoint
-OURS = f"{PLUGIN} --task openvidial"
+OURS = "--user-dir mmdial_fairseq --task openvidial"
 PADDED = f"--user-dir {ROOT / 'benchmarks/padded'} --task padded"
 RECIPE = (
     "--optimizer adam --lr 1e-5 --dropout 0.3 --batch-size 128 --encoder-layers 3 "
@@ -96,7 +95,7 @@ class Bench:
     def peer(self, model: str) -> tuple[str, str, str]:
         """Its name, its DATA and task, and its architecture."""
         if model == "NV":
-            stock = f"{self.work}/stock {PLUGIN} --task translation"
+            stock = f"{self.work}/stock --task translation"
             return "stock fairseq", stock, f"--arch transformer {DECODER}"
         padded = f"{self.data} {PADDED} --visual {VISUAL[model]}"
         return "padded", padded, f"--arch padded {DECODER} --train-subset seen"

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import corpus
-from benchmarks.harness import ROOT, command, hardware, print_table
+from benchmarks.harness import command, hardware, print_table
 from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import by_position, load_turns, open_directory
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
@@ -21,7 +21,7 @@ from mmdial_fairseq.modules.memory import keep_freed_memory
 
 TURNS = 5_600_000
 TRAIN = (
-    f"--user-dir {ROOT / 'mmdial_fairseq'} --task openvidial --arch fine_visual --optimizer adam "
+    "--user-dir mmdial_fairseq --task openvidial --arch fine_visual --optimizer adam "
     "--lr 1e-4 --batch-size 128 --log-format json --log-interval 1 --no-save "
     "--validate-after-updates 1000000"
 )
