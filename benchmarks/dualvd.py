@@ -22,7 +22,7 @@ from torch.nn import functional as F
 
 from benchmarks import visdial_data
 from benchmarks.harness import DEVICE, Row, command, report
-from mmdial_fairseq.checkpoints import load_checkpoint
+from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from mmdial_fairseq.data.visdial.dataset import VisDialDataset
 from mmdial_fairseq.data.visdial.tree import prefix_tree
 from mmdial_fairseq.data.visdial.words import tokenize
@@ -119,7 +119,7 @@ def literal(work: Path, precision: str) -> dict[str, float]:
 
     def seconds(training: bool) -> float:
         start = time.perf_counter()
-        with torch.set_grad_enabled(training), task.autocast(model):
+        with torch.set_grad_enabled(training), task.precision.autocast(model):
             scores, _ = LiteralDualVD(model, "dualvd", dropout=0.5 * training)(rounds)
             loss = F.cross_entropy(scores, truth)
         if training:

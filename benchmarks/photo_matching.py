@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import torch
 
-from mmdial_fairseq.checkpoints import load_checkpoint
+from mmdial_fairseq.checkpoint.loading import load_checkpoint
 
 RESAMPLES = 10_000
 

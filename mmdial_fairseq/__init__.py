@@ -13,7 +13,7 @@ def register() -> None:
 
     `--user-dir` and importing this package after fairseq both do it for you.
     """
-    importlib.import_module(f"{__name__}.compat.patches").install()
+    importlib.import_module(f"{__name__}.compat.commands").install()
     for kind in ("criterions", "models", "tasks"):
         package = importlib.import_module(f"{__name__}.{kind}")
         for module in pkgutil.iter_modules(package.__path__):

@@ -10,13 +10,17 @@ import pytest
 import torch
 from fairseq import checkpoint_utils, utils
 from fairseq.optim.adam import Adam
+from fairseq.optim.amp_optimizer import AMPOptimizer
+from fairseq.optim.sgd import SGD
 
 import mmdial_fairseq
-from mmdial_fairseq.checkpoints import load_checkpoint
-from mmdial_fairseq.compat.adam import fuse_adam
+from mmdial_fairseq.checkpoint.loading import load_checkpoint
+from mmdial_fairseq.compat.optimizers import fuse_adam, step
 from mmdial_fairseq.demo.openvidial_scenes import write_corpus
 from mmdial_fairseq.errors import InputError
 from tests.commands import ROOT, refused
+
+MODEL = ROOT / "tests/stored/openvidial/no_visual.pt"
 
 
 def test_fused_adam_makes_fairseqs_update_and_keeps_its_state():
@@ -24,17 +28,29 @@ def test_fused_adam_makes_fairseqs_update_and_keeps_its_state():
         torch.manual_seed(0)
         params = [torch.nn.Parameter(torch.randn(shape)) for shape in [(5, 3), (4,), (2,)]]
         adam = Adam(params, lr=0.1, eps=1e-2, weight_decay=0.1)
-        for step in range(6):
-            if step == fused_from:
+        for update in range(6):
+            if update == fused_from:
                 fuse_adam(Namespace(optimizer=adam, params=params))
                 assert type(adam) is not Adam
             for number, param in enumerate(params):  # the last one misses some updates
-                param.grad = None if number == 2 and step % 2 else torch.randn_like(param) / 10
+                param.grad = None if number == 2 and update % 2 else torch.randn_like(param) / 10
             adam.step()
         return params, adam.state_dict()["state"]
 
     for fused_from in (0, 3):
         torch.testing.assert_close(train(fused_from), train(None))
+
+
+def test_amp_gives_the_optimizer_the_true_gradient():
+    weight = torch.nn.Parameter(torch.zeros(1))
+    flags = Namespace(lr=[1.0], momentum=0, weight_decay=0)
+    common = Namespace(fp16_init_scale=128, min_loss_scale=1e-4)
+    amp = AMPOptimizer(Namespace(optimizer=flags, common=common), [weight], SGD(flags, [weight]))
+    amp._grad_scaler = torch.amp.GradScaler("cpu", init_scale=128)  # CUDA's is off without a GPU
+    amp.backward(3 * weight.sum())
+    assert amp.clip_grad_norm(0) == 3
+    step(amp)
+    assert weight.item() == -3
 
 
 def test_the_plugin_may_be_named_by_any_spelling_of_its_path(tmp_path):
@@ -97,13 +113,14 @@ def test_loading_a_data_file_runs_no_code_from_it(tmp_path, name):
         (lambda path: None, "no such checkpoint"),
         (lambda path: path.write_bytes(b""), "cut off"),
         (
-            lambda path: path.write_bytes(
-                (ROOT / "tests/stored/openvidial/no_visual.pt").read_bytes()[:999]
-            ),
+            lambda path: path.write_bytes(MODEL.read_bytes()[:999]),
             "cut off",
         ),
         (lambda path: torch.save({"weight": torch.ones(1)}, path), "not a fairseq checkpoint"),
-        (lambda path: torch.save({"model": {}, "task_state": {}}, path), "not trained with mmdial"),
+        (
+            lambda path: torch.save({**torch.load(MODEL), "task_state": {}}, path),
+            "not trained with mmdial",
+        ),
     ],
 )
 def test_a_bad_checkpoint_is_named(tmp_path, write, message):

@@ -35,7 +35,7 @@ def main(
     """Show what DualVD attends to in each round: objects, relations, captions and its gate."""
     if not (out or as_json):
         raise InputError("Give --out PAGE.html, --json, or both.")
-    from mmdial_fairseq.checkpoints import load_checkpoint
+    from mmdial_fairseq.checkpoint.loading import load_checkpoint
     from mmdial_fairseq.console import notices
     from mmdial_fairseq.evaluation.explanation import explain
     from mmdial_fairseq.reports.explain import write_explanation

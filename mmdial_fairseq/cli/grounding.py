@@ -25,7 +25,7 @@ def main(
     as_json: evaluation_options.JsonOption = False,
 ) -> None:
     """Measure how much a model uses its images, by giving it those of other dialogs."""
-    from mmdial_fairseq.checkpoints import load_checkpoint
+    from mmdial_fairseq.checkpoint.loading import load_checkpoint
     from mmdial_fairseq.errors import InputError
     from mmdial_fairseq.evaluation.grounding_openvidial import openvidial_grounding
     from mmdial_fairseq.evaluation.grounding_visdial import visdial_grounding

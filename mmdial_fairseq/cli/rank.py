@@ -21,7 +21,7 @@ def main(
     user_dir: options.UserDirOption = None,
 ) -> None:
     """Rank every question's options, and write the VisDial challenge's submission file."""
-    from mmdial_fairseq.checkpoints import load_checkpoint
+    from mmdial_fairseq.checkpoint.loading import load_checkpoint
     from mmdial_fairseq.console import console, track
     from mmdial_fairseq.evaluation.submission import write_submission
 

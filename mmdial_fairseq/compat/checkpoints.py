@@ -1,20 +1,30 @@
-"""Finding and looking into the checkpoints that fairseq saves."""
+"""fairseq's checkpoint files: finding them, reading them safely and writing them whole."""
 
 import os
 import pickle
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
+from fairseq.file_io import PathManager
 from omegaconf import DictConfig
 
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.writing import atomic_file
+
+_LAST = "checkpoint_last.pt"
+
+
+def require_checkpoint(path: str | Path) -> None:
+    if not PathManager.isfile(str(path)):
+        raise InputError(f"{path}: there is no such checkpoint.")
 
 
 def peek_checkpoint(path: str | Path) -> dict[str, Any]:
     """A checkpoint's content, its tensors left on disk. No code in the file is ever run."""
-    if not os.path.isfile(path):
-        raise InputError(f"{path}: there is no such checkpoint.")
+    require_checkpoint(path)
     try:
         state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError:
@@ -26,17 +36,40 @@ def peek_checkpoint(path: str | Path) -> dict[str, Any]:
         raise InputError(
             f"{path}: it is cut off or is not a checkpoint. Copy it again, or use an earlier one."
         ) from None
-    if not isinstance(state, dict) or "model" not in state:
+    if not isinstance(state, dict) or not {"model", "extra_state"} <= state.keys():
         raise InputError(f"{path}: this is not a fairseq checkpoint.")
     return state
 
 
-def starting_checkpoint(cfg: DictConfig) -> str | None:
-    """The file that fairseq-train will resume or fine-tune from, given its `checkpoint` config."""
-    suffix = cfg.checkpoint_suffix or ""
-    if cfg.restore_file != "checkpoint_last.pt":
-        candidates = [cfg.restore_file.replace(".pt", f"{suffix}.pt")]
-    else:
-        last = os.path.join(cfg.save_dir, f"checkpoint_last{suffix}.pt")
-        candidates = [last, cfg.continue_once, cfg.finetune_from_model]
-    return next((path for path in candidates if path and os.path.isfile(path)), None)
+def load_or_explain(original: Callable[..., Any], path: str, *args: Any, **kwargs: Any) -> Any:
+    """A patch for `load_checkpoint_to_cpu`."""
+    try:
+        return original(path, *args, **kwargs)
+    except Exception:
+        peek_checkpoint(path)  # raises where it can name the cause
+        raise
+
+
+def copy_whole(original: Callable[..., Any], source: str, to: str, **kwargs: Any) -> Any:
+    """A patch for `PathManager.copy`, which a kill would leave with half a checkpoint_last.pt."""
+    if not (to.endswith(".pt") and PathManager.supports_rename(to)):
+        return original(source, to, **kwargs)
+    with atomic_file(Path(to)) as scratch:
+        return shutil.copyfile(source, scratch)
+
+
+def starting_checkpoint(flags: DictConfig) -> str | None:
+    """The file that fairseq-train will resume or fine-tune from, given its `checkpoint` config.
+
+    Where a named file is missing, fairseq would train from nothing. Only a run's own
+    checkpoint_last.pt may be still to come.
+    """
+    suffix = flags.checkpoint_suffix or ""
+    own = os.path.join(flags.save_dir, _LAST)
+    named = own if flags.restore_file == _LAST else flags.restore_file
+    path = named.replace(".pt", f"{suffix}.pt")
+    if os.path.abspath(named) == os.path.abspath(own) and not os.path.isfile(path):
+        path = flags.continue_once or flags.finetune_from_model
+    if path:
+        require_checkpoint(path)
+    return path

@@ -65,6 +65,18 @@ def worker_start_method() -> str:
     return "fork" if method == "forkserver" else method
 
 
+def from_launch_directory(path: str) -> str:
+    """Hydra has moved to a new directory, where a relative path no longer leads anywhere."""
+    import os
+
+    from hydra.core.hydra_config import HydraConfig
+
+    if HydraConfig.initialized() and not os.path.exists(path):
+        meant = os.path.join(HydraConfig.get().runtime.cwd, path)
+        return meant if os.path.exists(meant) else path
+    return path
+
+
 def _mend_package(run: Run, module: ModuleType) -> None:
     """As it loads, fairseq sets the root logger to DEBUG, and asks for tensorboardX."""
     import argparse
@@ -141,6 +153,22 @@ def _mend_user_dir(run: Run, module: ModuleType) -> None:
     wrap(module, "import_user_module", import_plugin)
 
 
+def _mend_hydra_config(run: Run, module: ModuleType) -> None:
+    """Under Hydra, a plugin is imported too late to see the config as it was written."""
+
+    def add_defaults(original: Callable[[Any], None], config: Any) -> None:
+        if user_dir := config.common.user_dir:
+            if user_dir != PACKAGE:
+                config.common.user_dir = from_launch_directory(user_dir)
+            sys.modules["fairseq.utils"].import_user_module(config.common)
+        if commands := sys.modules.get(f"{PACKAGE}.compat.commands"):
+            commands.note_given_flags(config)
+        original(config)
+
+    run(module)
+    wrap(module, "add_defaults", add_defaults)
+
+
 def _mend_loader_workers(run: Run, module: ModuleType) -> None:
     """fairseq's batch iterator has no say in how its loader starts workers."""
     from functools import partial
@@ -164,5 +192,6 @@ MENDS = {
     "fairseq.models.model_utils": _mend_torchscript,
     "fairseq.dataclass.utils": _mend_optional_fields,
     "fairseq.utils": _mend_user_dir,
+    "fairseq.dataclass.initialize": _mend_hydra_config,
     "fairseq.data.iterators": _mend_loader_workers,
 }

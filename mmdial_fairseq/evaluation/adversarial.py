@@ -11,7 +11,7 @@ import numpy as np
 
 import mmdial_fairseq
 from mmdial_fairseq import runner
-from mmdial_fairseq.checkpoints import load_checkpoint
+from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest
 from mmdial_fairseq.data.openvidial.directory import load_turns
 from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
@@ -95,7 +95,7 @@ def judge(
         (model,), task = load_checkpoint(folder / "checkpoint_best.pt", cpu=cpu)
         task.load_dataset("test")
     dataset = task.dataset("test")
-    with task.autocast(model):
+    with task.precision.autocast(model):
         log_odds = score_samples(
             dataset, lambda batch: model(**batch["net_input"]), model, 64, "Judging"
         )

@@ -27,11 +27,13 @@ def explain(
     dataset = _chosen(task.dataset(split), split, image_ids, count)
     dialogs = dataset.corpus.dialogs
     rankings = task.ranker(models, dataset).over(dataset, batch_size=1)  # so that nothing is padded
-    files = task.manifest.split(split).features.get(task.setting("feature_set"), {})
+    files = task.inputs.manifest.split(split).features.get(task.inputs.setting("feature_set"), {})
     records = []
     for dialog, own in groupby(rankings, lambda ranking: int(dialogs.dialog_of(ranking.round))):
         size, regions = (
-            _image(files, dialogs.image_ids[dialog]) if "objects" in task.needs else (None, [])
+            _image(files, dialogs.image_ids[dialog])
+            if "objects" in task.inputs.needs
+            else (None, [])
         )
         records.append(
             {

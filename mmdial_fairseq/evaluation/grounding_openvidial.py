@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -29,11 +30,16 @@ def openvidial_grounding(
     own = task.dataset(split)
     donors = from_other_episodes(own.turns.episode, seed=0)
     stores = {name: Reindexed(store, donors) for name, store in own.sight.stores.items()}
-    swapped = task.reply_dataset(own.turns, own.positions, stores)
+    swapped = task.episodes(own.turns, replace(own.sight, stores=stores)).replies(own.positions)
 
     def batch_loss(batch: ReplyBatch) -> torch.Tensor:
-        with task.autocast(models[0]):
-            each = [m.log_probs(m.encoder(**batch["net_input"]), batch["target"]) for m in models]
+        with task.precision.autocast(models[0]):
+            each = [
+                model.backbone.log_probs(
+                    model.backbone.encode(**batch["net_input"]), batch["target"]
+                )
+                for model in models
+            ]
         return (math.log(len(models)) - torch.stack(each).logsumexp(0)).sum(1)
 
     def loss(dataset: ReplyDataset, description: str) -> Estimate:

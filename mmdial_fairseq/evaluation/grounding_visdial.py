@@ -34,9 +34,9 @@ def visdial_grounding(
         return bootstrap_ratio(1 / np.array(ranks), 1, dialogs.dialog_of(dataset.rounds))
 
     swaps: dict[str, Swap] = {}
-    if "objects" in task.needs:
+    if "objects" in task.inputs.needs:
         swaps["objects"] = _regions_swap("objects")
-    if task.needs & {"relations", "boxes"}:
+    if task.inputs.needs & {"relations", "boxes"}:
         swaps["relations"] = _regions_swap("relations", "boxes")
     swaps.update(captions=_swap_captions, history=_swap_history)
     own, donors = mrr(dataset), _donors(dialogs.image_ids[dataset.dialogs])

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
 from PIL import Image
 
 from mmdial_fairseq.errors import InputError
@@ -80,7 +81,8 @@ class Eyes:
             compute = Compute.choose(
                 "fp32" if settings.precision == "fp32" else "auto", cpu=self.cpu
             )
-            self._extractors[settings] = build_extractor(settings, compute)
+            with torch.random.fork_rng(devices=[]):  # new weights are drawn, then replaced
+                self._extractors[settings] = build_extractor(settings, compute)
         extractor = self._extractors[settings]
         keys = [(settings, _digest(picture)) for picture in pictures]
         new = {key: one for key, one in zip(keys, pictures, strict=True) if key not in self._seen}

@@ -12,7 +12,7 @@ from mmdial_fairseq.errors import InputError
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _TASK_FLAGS = {
-    "openvidial": ("max_src_sent", "max_obj", "mi_nbest"),
+    "openvidial": ("max_src_sent", "max_obj", "beam_stop", "mi_nbest", "mi_terms"),
     "visdial": ("max_captions", "max_sentence_len"),
 }
 
@@ -39,7 +39,7 @@ def load(
     mmdial_fairseq.register()
     from fairseq.dataclass.configs import GenerationConfig
 
-    from mmdial_fairseq.checkpoints import load_checkpoint
+    from mmdial_fairseq.checkpoint.loading import load_checkpoint
     from mmdial_fairseq.data.saved import Saved
     from mmdial_fairseq.hub.answers import Answerer
     from mmdial_fairseq.hub.eyes import Eyes
@@ -66,10 +66,6 @@ def load(
         return Relations(path, cpu=cpu)
 
     search = GenerationConfig(**{name: flags.pop(name) for name in searching if name in flags})
-    if search.beam < 1:
-        raise InputError("beam must be 1 or more.")
-    if kind == "openvidial":
-        flags.setdefault("mi_nbest", search.beam)  # so that each hypothesis comes with its terms
     models, task = load_checkpoint(path, user_dir=user_dir, cpu=cpu, precision=precision, **flags)
     eyes = Eyes(cpu, relation_encoder, detector)
     return (

@@ -1,7 +1,7 @@
 """What goes into the API, and what comes out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -27,10 +27,11 @@ class Hypothesis:
     """Scores are mean natural log-probabilities per token, as in `--nbest-out`."""
 
     text: str
-    score: float  # the weighted sum of the three below
+    score: float  # the weighted sum of the terms below
     forward: float
     backward: float | None
     visual: float | list[float] | None  # a list where there are several discriminators
+    own: Mapping[str, float] = field(default_factory=dict)  # each of `mi_terms`, by name
 
 
 @dataclass(frozen=True)

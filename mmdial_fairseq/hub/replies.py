@@ -18,6 +18,7 @@ from mmdial_fairseq.data.openvidial.typed import TypedContexts
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.hub.eyes import Eyes
 from mmdial_fairseq.hub.messages import Conversation, Hypothesis, ImageLike, Reply, Turn
+from mmdial_fairseq.scoring.reranking import RerankedSearch
 
 
 class Replier:
@@ -25,7 +26,8 @@ class Replier:
         self, models: Sequence[Any], task: Any, eyes: Eyes, search: GenerationConfig
     ) -> None:
         self.models, self.task, self._eyes = models, task, eyes
-        self._generator = task.build_generator(models, search)
+        self._search = task.build_search(models, search)
+        self._reranker = task.build_reranker(search)
 
     def reply(self, turns: Sequence[str | tuple[str, ImageLike]], image: ImageLike = None) -> Reply:
         """The next turn after `turns`, oldest first, made while `image` is seen."""
@@ -55,13 +57,12 @@ class Replier:
                 )
             everything += [*(turn.image for turn in context), image]
             latest += [*[None] * len(context), image]
-        sights = [
-            Sight(self._stores(latest, [scorer]), self.task.max_objects_of(scorer))
-            for scorer in self.task.scorers.discriminators
-        ]
-        dataset = self.task.reply_dataset(
-            *TypedContexts.layout(contexts), self._stores(everything, self.models), sights
+        turns, positions = TypedContexts.layout(contexts)
+        dataset = self.task.episodes(turns, self._images(everything, self.models)).replies(
+            positions
         )
+        images = {model: self._images(latest, [model]) for model in self._reranker.models}
+        search = RerankedSearch(self._search, self._reranker, tokenizer, dataset, images)
         batch = beside(self.models[0], dataset.collater(range(len(dataset))))
         return [
             Reply(
@@ -72,16 +73,16 @@ class Replier:
                     for h in hypotheses
                 ]
             )
-            for hypotheses in self.task.inference_step(self._generator, self.models, batch)
+            for hypotheses in self.task.inference_step(search, self.models, batch)
         ]
 
     def _context(self, turns: Sequence[str | tuple[str, ImageLike]]) -> list[Turn]:
         """The turns that the model reads, so that no older image is extracted."""
         turns = [turns] if isinstance(turns, str | Turn) else list(turns)
-        recent = turns[-self.task.setting("max_src_sent") :]  # 0 means all, here too
+        recent = turns[-self.task.inputs.setting("max_src_sent") :]  # 0 means all, here too
         return list(map(_turn, recent))
 
-    def _stores(self, images: list[ImageLike], models: Sequence[Any]) -> dict[str, FeatureArray]:
+    def _images(self, images: list[ImageLike], models: Sequence[Any]) -> Sight:
         scenes = self._eyes.look(images, models)
         stores = {}
         for model in models:
@@ -93,10 +94,10 @@ class Replier:
                     if scene:
                         _fill(row, name, np.asarray(scene[name], np.float32))
                 stores[name] = FeatureArray(values)
-        return stores
+        return Sight(stores, self.task.inputs.setting("max_obj", *models))
 
     def _regions(self, model: Any, name: str) -> int:
-        wanted = self.task.max_objects_of(model)
+        wanted = self.task.inputs.setting("max_obj", model)
         return min(wanted, model.card.extractors[name].get("max_objects", MAX_REGIONS))
 
 

@@ -23,6 +23,10 @@ class DialogModel(BaseFairseqModel):
     card: Card  # set by the task
     arch: str  # set by the task
 
+    def examples(self, split: Any) -> Any:
+        """The dataset that this kind of model learns from, where a task has several kinds."""
+        raise NotImplementedError
+
     def start_from(self, arch: str) -> None:
         """Called before fine-tuning from a checkpoint of another architecture."""
         raise InputError(f"{self.arch} cannot start from the weights of a {arch}.")

@@ -10,6 +10,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.data.openvidial.examples import Episodes
+from mmdial_fairseq.data.openvidial.pairs import PairDataset
+from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
 from mmdial_fairseq.models.base import DialogModel, option
 from mmdial_fairseq.models.transformer_config import EncoderConfig, build_encoder
 from mmdial_fairseq.modules.linear import Linear
@@ -39,6 +42,12 @@ class Discriminator(DialogModel):
     @classmethod
     def build_model(cls, cfg: DiscriminatorConfig, task: Any) -> Discriminator:
         return cls(cfg, task.card)
+
+    def examples(self, episodes: Episodes) -> PairDataset:
+        return episodes.image_pairs()
+
+    def max_positions(self) -> tuple[int, int]:
+        return MAX_TURN_TOKENS, MAX_TURN_TOKENS
 
     def pool(self, images: Mapping[str, Tensor]) -> Tensor:
         """One vector (U, F) for each image; zeros for a missing one."""

@@ -1,15 +1,19 @@
 """NoVisual, CoarseVisual, FineVisual (sections 4.1 to 4.3) and the backward model."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 from fairseq.models import ARCH_MODEL_REGISTRY, register_model
 from torch import Tensor
-from torch.nn import functional as F
 
+from mmdial_fairseq.backbones.base import Backbone
+from mmdial_fairseq.backbones.native import NativeBackbone
 from mmdial_fairseq.data.card import Card
-from mmdial_fairseq.data.vocabulary import EOS, PAD
+from mmdial_fairseq.data.openvidial.examples import Episodes
+from mmdial_fairseq.data.openvidial.replies import ReplyDataset
+from mmdial_fairseq.data.vocabulary import EOS
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel
 from mmdial_fairseq.models.transformer_config import (
@@ -19,14 +23,10 @@ from mmdial_fairseq.models.transformer_config import (
 )
 from mmdial_fairseq.modules.transformer.decoder import Decoder
 from mmdial_fairseq.modules.transformer.embeddings import Embedding
-from mmdial_fairseq.modules.transformer.encoder import Encoded
 from mmdial_fairseq.modules.transformer.fusion import CoarseFusion, FineFusion, Fusion
 from mmdial_fairseq.modules.transformer.packing import Packing
-from mmdial_fairseq.modules.transformer.softmax import pick_log_probs
 
 logger = logging.getLogger(__name__)
-
-_LOGITS_AT_ONCE = 2**26
 
 
 class Output(NamedTuple):
@@ -44,20 +44,25 @@ class Generator(DialogModel):
     def __init__(self, cfg: EncoderDecoderConfig, card: Card) -> None:
         super().__init__()
         self.needs = self.fusion.needs
-        self.encoder = build_encoder(cfg, card, self.fusion)
+        encoder = build_encoder(cfg, card, self.fusion)
         size = stack_size(cfg, "decoder")
         if cfg.share_all_embeddings and size.width != cfg.encoder_embed_dim:
             raise InputError("--share-all-embeddings needs an encoder and a decoder of one width.")
         shared = cfg.share_all_embeddings
-        words = self.encoder.words if shared else Embedding(len(card.vocabulary), size.width)
+        words = encoder.words if shared else Embedding(len(card.vocabulary), size.width)
         tied = shared or cfg.share_decoder_input_output_embed
-        self.decoder = Decoder(size, words, cfg.encoder_embed_dim, tied=tied)
+        decoder = Decoder(size, words, cfg.encoder_embed_dim, tied=tied)
+        self.backbone: Backbone[Any] = NativeBackbone(encoder, decoder, start=EOS)
+        self.encoder, self.decoder = encoder, decoder  # as checkpoints name their weights
         self.limits = (cfg.max_source_positions, cfg.max_target_positions)
         self._new_fusion = False
 
     @classmethod
     def build_model(cls, cfg: EncoderDecoderConfig, task: Any) -> Generator:
         return cls(cfg, task.card)
+
+    def examples(self, episodes: Episodes) -> ReplyDataset:
+        return episodes.replies()
 
     def forward(
         self,
@@ -71,11 +76,12 @@ class Generator(DialogModel):
         With `packed`, only real tokens get logits. With `target`, each real token gets a single
         column, its log-probability. `get_normalized_probs` and `get_targets` follow suit.
         """
-        packing = Packing((prev_output_tokens != PAD).sum(1))
-        states = self.decoder.read(prev_output_tokens, packing, self.encoder(**source))
+        backbone = self.backbone
+        packing = Packing((prev_output_tokens != backbone.pad).sum(1))
+        states = backbone.decode(backbone.encode(**source), prev_output_tokens, packing)
         if target is not None:
-            return Output(self._pick(states, target, packing)[:, None])
-        return Output(self.decoder.output(states if packed else packing.pad(states)))
+            return Output(backbone.pick(states, target[packing.row, packing.column])[:, None])
+        return Output(backbone.logits(states if packed else packing.pad(states)))
 
     def get_normalized_probs(self, net_output: Any, log_probs: bool, sample: Any = None) -> Tensor:
         logits = net_output[0]
@@ -86,20 +92,7 @@ class Generator(DialogModel):
         target, logits = sample["target"], net_output.logits
         if logits.size(-1) == 1:
             return target.new_zeros(len(logits))
-        return target[target != PAD] if logits.dim() == 2 else target
-
-    def log_probs(self, encoded: Encoded, target: Tensor) -> Tensor:
-        """The natural log-probability of each token of `target` (B, T); 0 at padding."""
-        packing = Packing((target != PAD).sum(1))
-        states = self.decoder.read(F.pad(target, (1, 0), value=EOS), packing, encoded)
-        return packing.pad(self._pick(states, target, packing))
-
-    def _pick(self, states: Tensor, target: Tensor, packing: Packing) -> Tensor:
-        rows = max(1, _LOGITS_AT_ONCE // self.decoder.output.out_features)
-        parts = zip(
-            states.split(rows), target[packing.row, packing.column].split(rows), strict=True
-        )
-        return torch.cat([pick_log_probs(self.decoder.output(x), tokens) for x, tokens in parts])
+        return target[target != self.backbone.pad] if logits.dim() == 2 else target
 
     def max_positions(self) -> tuple[int, int]:
         return self.limits
@@ -141,3 +134,19 @@ class FineVisual(Generator):
 @register_model("backward_text", dataclass=EncoderDecoderConfig)
 class BackwardText(Generator):
     """p(previous turn | reply), the second term of Eq. 10 and 11."""
+
+    def examples(self, episodes: Episodes) -> ReplyDataset:
+        return episodes.previous_turns()
+
+
+def require_generators(models: Sequence[DialogModel], *, reranked: bool) -> None:
+    """Refuse models in --path that cannot search, or cannot search together."""
+    for model in models:
+        if not isinstance(model, Generator):
+            raise InputError(
+                f"A {model.arch} cannot generate. Give --path a generator, and give this "
+                "checkpoint to --discriminator."
+            )
+    backward = {isinstance(model, BackwardText) for model in models}
+    if True in backward and (reranked or False in backward):
+        raise InputError("Give the backward_text checkpoint to --backward-model, not --path.")

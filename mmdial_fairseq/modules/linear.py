@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmdial_fairseq.modules.onednn import cpu_has, has_onednn
-from mmdial_fairseq.modules.precision import resolve_precision
 
 _SMALL = 2**22  # multiply-adds below which setting up a oneDNN kernel costs more than it saves
 _TYPICAL_ROWS = 128
@@ -89,7 +88,7 @@ def _packed_int8(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tens
     # Without VNNI, oneDNN adds pairs of products in 16 bits, which full bytes overflow.
     levels = 63 if has_onednn() and not cpu_has("avx512_vnni") else 127
     scales = weight.abs().amax(1).clamp(min=1e-12) / levels
-    dtype = torch.bfloat16 if resolve_precision("auto", weight.device) == "bf16" else torch.float32
+    dtype = torch.bfloat16 if cpu_has("avx512_bf16") else torch.float32
     multiply = _byte_product((weight / scales[:, None]).round(), scales, dtype)
     bias = None if bias is None else bias.to(dtype)
 

@@ -1,14 +1,53 @@
 """`--precision`: which number format the matrix products use."""
 
+import logging
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
 
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.modules.linear import freeze
 from mmdial_fairseq.modules.onednn import cpu_has
 
+logger = logging.getLogger(__name__)
+
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
+
+
+class Precision:
+    """How a task runs its models. fairseq's --fp16 and --amp take the place of --precision."""
+
+    def __init__(self, requested: str, *, amp: bool = False) -> None:
+        self.requested, self.amp = requested, amp
+        self._announced = False
+
+    def autocast(self, model: nn.Module) -> AbstractContextManager[object]:
+        chosen, device = self._choose(model), device_of(model)
+        if self.amp and model.training and device.type == "cuda":
+            return torch.autocast("cuda")
+        return autocast(chosen, device)
+
+    def pack(self, model: nn.Module) -> None:
+        """Ready a model that will not be trained any further."""
+        model.eval()  # returns None once fairseq-generate has prepared the model
+        chosen = self._choose(model)
+        if next(model.parameters()).dtype == torch.float32:
+            freeze(model, chosen)
+
+    def _choose(self, model: nn.Module) -> str:
+        weight = next(model.parameters())
+        if weight.dtype != torch.float32 or self.amp:
+            if self.requested != "auto":
+                raise InputError("Give either --precision or fairseq's --fp16 or --amp, not both.")
+            return "fp32"
+        chosen = resolve_precision(self.requested, weight.device)
+        if not self._announced:
+            logger.info(
+                f"precision: {chosen} on {weight.device.type} (--precision {self.requested})"
+            )
+            self._announced = True
+        return chosen
 
 
 def resolve_precision(precision: str, device: torch.device) -> str:

@@ -1,22 +1,31 @@
-"""The base of our tasks: their shared flags, batching, and refusing what cannot work."""
+"""The base of our tasks. It answers fairseq's hooks, and hands each job to a collaborator."""
 
+import argparse
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from fairseq.criterions import CRITERION_REGISTRY
+from fairseq.data import Dictionary
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import ARCH_MODEL_REGISTRY
-from fairseq.tasks import TASK_REGISTRY
+from fairseq.tasks import TASK_REGISTRY, FairseqTask
 from omegaconf import II, MISSING, DictConfig, open_dict
-from torch import nn
 
+from mmdial_fairseq.checkpoint.inputs import Inputs
+from mmdial_fairseq.checkpoint.resuming import StartingCheckpoint
+from mmdial_fairseq.compat import optimizers
+from mmdial_fairseq.compat.batching import Batching
+from mmdial_fairseq.compat.commands import Mode, whole_config
+from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel, option
-from mmdial_fairseq.modules.memory import keep_few_kernels
-from mmdial_fairseq.tasks.carded import CardTask, name_of
+from mmdial_fairseq.modules.memory import keep_few_kernels, keep_freed_memory
+from mmdial_fairseq.modules.precision import Precision
 
 
 @dataclass
@@ -28,59 +37,149 @@ class DialogConfig(FairseqDataclass):
     precision: str = option(
         "auto", "auto (bf16 where the hardware has it), fp32, bf16, or int8 when generating"
     )
-    # Fields whose default is an interpolation and that have no help get no flag.
+    given_flags: str | None = option(None, argparse.SUPPRESS)  # compat/commands.py lists them
+    # A field whose default is an interpolation, and that has no help, gets no flag.
     seed: int = II("common.seed")
-    num_shards: int = II("dataset.num_shards")
-    shard_id: int = II("dataset.shard_id")
 
 
-class DialogTask(CardTask):
+class DialogTask(FairseqTask):
+    name: ClassVar[str]
+    # Flags that default to None, which means the checkpoint's value or else the one here.
+    defaults: ClassVar[dict[str, Any]] = {"feature_set": DEFAULT_SET}
+    training_flags: ClassVar[tuple[str, ...]] = ()  # others that a resumed run takes over
     # The validation metrics that this task knows, and for each, whether higher is better.
     metrics: ClassVar[dict[str, bool]] = {"loss": False}
 
-    def __init__(self, cfg: DialogConfig, **kwargs: Any) -> None:
-        super().__init__(cfg, **kwargs)
+    @classmethod
+    def setup_task(cls, cfg: Any, from_checkpoint: bool = False, mode: Mode | None = None) -> Self:
+        if from_checkpoint:  # the rest of that config is of a run long over
+            return cls(cfg, mode or Mode.VALIDATE, None)
+        run = whole_config(cfg)
+        return cls(cfg, Mode.GENERATE if run and run.common_eval.path else Mode.TRAIN, run)
+
+    def __init__(self, cfg: Any, mode: Mode, run: DictConfig | None) -> None:
+        """`run` is the whole config of the fairseq command, if this task was made from one."""
+        super().__init__(cfg)
+        self.mode, self.run = mode, run
+        self.start = StartingCheckpoint.of(run) if run and mode is Mode.TRAIN else None
+        self.inputs = Inputs(cfg, self.defaults, self.open_data)
+        self.precision = Precision(
+            cfg.precision, amp=bool(run and mode is Mode.TRAIN and run.common.amp)
+        )
+        self.batching = Batching.of(mode, run)
+        self.card: Card  # of the model being built, or last built
+        if cfg.precision == "int8" and mode is not Mode.GENERATE:
+            raise InputError("--precision int8 is for generating. Use auto, fp32 or bf16 here.")
         with open_dict(cfg) if isinstance(cfg, DictConfig) else nullcontext():
-            # A reused loader's workers never hear of a new epoch.
-            self.cfg.reuse_dataloader = self.cfg.persistent_workers = False
-        self.generating = False  # true once a checkpoint is loaded, unless a criterion follows
-        self._training_began = False
+            cfg.reuse_dataloader = cfg.persistent_workers = False  # or workers miss a new epoch
+        if run:
+            keep_freed_memory()
+        if run and mode is Mode.TRAIN:
+            self._begin_training(run)
+
+    def _begin_training(self, run: DictConfig) -> None:
+        keep_few_kernels()
+        run.task.precision = "auto"  # what is saved: precision is never inherited
+        # The other way, a broadcast of the loaded checkpoint, fails under `weights_only`.
+        run.checkpoint.load_checkpoint_on_all_dp_ranks = True
+        if self.start:
+            vocabulary = self.inputs.manifest.vocabulary
+            self.start.card.require_vocabulary(vocabulary, self.start.path, self.cfg.data)
+            self.start.fill_in(run, self.training_flags)
+            self.cfg.update({name: run.task[name] for name in self.training_flags})
+            self.inputs.saved = self.start.card
+
+    # Data
+
+    def open_data(self) -> Manifest:
+        return Manifest.load(Path(self.cfg.data), self.name)
+
+    def describe_data(self) -> Card:
+        """The metadata of a model that is about to be trained."""
+        return self.inputs.describe(self.train_split)
+
+    @property
+    def target_dictionary(self) -> Dictionary:
+        return self.inputs.vocabulary.dictionary
+
+    @property
+    def train_split(self) -> str:
+        return self.run.dataset.train_subset if self.run else "train"
+
+    def trains_on(self, split: str) -> bool:
+        return self.mode is Mode.TRAIN and split == self.train_split
+
+    def get_batch_iterator(self, dataset: Any, **options: Any) -> Any:
+        training = dataset is self.datasets.get(self.train_split)
+        return super().get_batch_iterator(dataset, **self.batching.options(options, training))
+
+    def filter_indices_by_size(self, indices: np.ndarray, dataset: Any, *_: Any) -> np.ndarray:
+        """No sample is too long, since our datasets keep to the models' limits."""
+        return self.batching.select(indices, dataset is self.datasets.get(self.train_split))
+
+    def max_positions(self) -> tuple[int, int]:
+        return (2**31, 2**31)  # not None, or fairseq would not call filter_indices_by_size
+
+    def begin_epoch(self, epoch: int, model: DialogModel) -> None:
+        self.batching.dry_run = False
+
+    # Models
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.card.to_state()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """fairseq calls this before it builds a saved model."""
+        card = Card.from_state(state_dict, "The checkpoint")
+        if card.task != self.name:
+            raise InputError(f"The checkpoint is for --task {card.task}, not {self.name}.")
+        if self.inputs.saved:
+            card.require_vocabulary(self.inputs.saved.vocabulary, "One checkpoint", "another")
+        self.inputs.saved = card
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> DialogModel:
-        arch = name_of(cfg, "arch")
-        task = getattr(ARCH_MODEL_REGISTRY.get(arch), "task_name", None)
-        if not isinstance(self, TASK_REGISTRY.get(task, ())):
-            ours = [
-                a for a, m in ARCH_MODEL_REGISTRY.items() if getattr(m, "task_name", 0) == self.name
-            ]
+        arch, saved = _choice(cfg, "arch"), self.inputs.saved
+        self._require_own(arch)
+        self.card = saved if from_checkpoint and saved else self.describe_data()
+        model = super().build_model(cfg, from_checkpoint)
+        model.arch, model.card = arch, self.card.only(model.needs)
+        self.card = model.card
+        self.inputs.models.append(model)
+        if self.start:
+            self.start.require_fit(model, self.inputs.feature_files(self.train_split))
+        return model
+
+    def _require_own(self, arch: str) -> None:
+        tasks = {name: getattr(m, "task_name", None) for name, m in ARCH_MODEL_REGISTRY.items()}
+        if not isinstance(self, TASK_REGISTRY.get(task := tasks.get(arch), ())):
+            ours = ", ".join(name for name in tasks if tasks[name] == self.name)
             raise InputError(
                 f"--arch {arch} needs --task {task}, not --task {self.name}."
                 if task
-                else f"--task {self.name} cannot use --arch {arch}. Choose from: {', '.join(ours)}."
+                else f"--task {self.name} cannot use --arch {arch}. Choose from: {ours}."
             )
-        self.generating = from_checkpoint
-        self.run = None if from_checkpoint else _whole_config(cfg)
-        model = super().build_model(cfg, from_checkpoint)
-        if self.run:
-            keep_few_kernels()
-            self.check_run(self.run)
-            self.run.task.precision = "auto"  # what is saved: precision is never inherited
-            # The other way, a broadcast of the loaded checkpoint, fails under `weights_only`.
-            self.run.checkpoint.load_checkpoint_on_all_dp_ranks = True
-        return model
 
-    def check_run(self, run: DictConfig) -> None:
+    # Training
+
+    def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
+        name, model = _choice(cfg, "criterion"), self.inputs.models[0]
+        if _is_built_in(CRITERION_REGISTRY[name]) and name not in model.criterions:
+            raise InputError(
+                f"--arch {model.arch} cannot be trained with --criterion {name}. "
+                f"Use --criterion {' or '.join(model.criterions)}."
+            )
+        if self.run:
+            self.check_training(self.run)
+        return super().build_criterion(cfg, *args, **kwargs)
+
+    def check_training(self, run: DictConfig) -> None:
         """Refuse flags of fairseq-train that would waste the run."""
-        if run.common.bf16:
-            raise InputError("--bf16 is fairseq's flag for TPUs. Use --precision bf16.")
-        if run.common.fp16 and not torch.cuda.is_available():
-            raise InputError("--fp16 needs a GPU to train. Leave it out, and see --precision.")
         metric, logged = run.checkpoint.best_checkpoint_metric, self.logged_metrics(run)
         # A plugin's criterion or task has metrics of its own.
         ours = _is_built_in(CRITERION_REGISTRY[run.criterion._name]) and _is_built_in(type(self))
         if ours and metric not in logged and not run.dataset.disable_validation:
             raise InputError(
-                f"--best-checkpoint-metric {metric}: {self.models[0].arch} logs no {metric}. "
+                f"--best-checkpoint-metric {metric}: {run.model._name} logs no {metric}. "
                 f"Choose from: {', '.join(logged)}."
             )
         maximized = run.checkpoint.maximize_best_checkpoint_metric
@@ -94,55 +193,38 @@ class DialogTask(CardTask):
         """Those of `metrics` that validation will log under one of our criterions."""
         return list(self.metrics)
 
-    def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
-        self.generating = False
-        name, model = name_of(cfg, "criterion"), self.models[0]
-        if _is_built_in(CRITERION_REGISTRY[name]) and name not in model.criterions:
-            raise InputError(
-                f"--arch {model.arch} cannot be trained with --criterion {name}. "
-                f"Use --criterion {' or '.join(model.criterions)}."
-            )
-        if self.cfg.precision == "int8":
-            raise InputError("--precision int8 is for generating. Use auto, fp32 or bf16 here.")
-        return super().build_criterion(cfg, *args, **kwargs)
+    def train_step(
+        self,
+        sample: Any,
+        model: Any,
+        criterion: Any,
+        optimizer: Any,
+        update_num: int,
+        ignore_grad: bool = False,
+    ) -> tuple[torch.Tensor, int, dict[str, Any]]:
+        model.train()
+        model.set_num_updates(update_num)
+        with self.precision.autocast(model):
+            loss, sample_size, log = criterion(model, sample)
+        optimizer.backward(loss * 0 if ignore_grad else loss)
+        return loss, sample_size, log
 
-    def get_batch_iterator(self, dataset: Any, **options: Any) -> Any:
-        # fairseq-fixed drops the last batch unless its size is a multiple of this.
-        options["required_batch_size_multiple"] = 1
-        if self._is_dry_run(dataset):
-            options["disable_iterator_cache"] = True
-        return super().get_batch_iterator(dataset, **options)
+    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
+        optimizers.step(optimizer)
 
-    def filter_indices_by_size(self, indices: np.ndarray, dataset: Any, *_: Any) -> np.ndarray:
-        """Drop no sample: our datasets keep to the models' limits. Shards are cut here."""
-        if self._is_dry_run(dataset):
-            return indices[:1]
-        count, shard = (self.cfg.num_shards, self.cfg.shard_id) if self.generating else (1, 0)
-        if not 0 <= shard < count <= max(len(indices), 1):
-            raise InputError(
-                f"--shard-id {shard} must be below --num-shards {count}, which cannot exceed the "
-                f"{len(indices)} samples."
-            )
-        return indices[shard::count]
+    def valid_step(self, sample: Any, model: Any, criterion: Any) -> Any:
+        with self.precision.autocast(model):
+            return super().valid_step(sample, model, criterion)
 
-    def _is_dry_run(self, dataset: Any) -> bool:
-        """fairseq-fixed reads all of valid before the first update, which can be 100 GB."""
-        if not self.run or self._training_began:
-            return False
-        return dataset is not self.datasets.get(self.train_split)
+    def inference_step(self, generator: Any, models: Any, *args: Any, **kwargs: Any) -> Any:
+        with self.precision.autocast(models[0]):
+            return super().inference_step(generator, models, *args, **kwargs)
 
-    def begin_epoch(self, epoch: int, model: nn.Module) -> None:
-        self._training_began = True
 
-    def max_positions(self) -> tuple[int, int]:
-        return (2**31, 2**31)  # not None, or fairseq would not call filter_indices_by_size
+def _choice(cfg: Any, flag: str) -> str:
+    """The architecture or criterion that a config chooses, under Hydra or argparse."""
+    return getattr(cfg, "_name", None) or getattr(cfg, flag)
 
 
 def _is_built_in(kind: type) -> bool:
     return kind.__module__.startswith(("fairseq.", "mmdial_fairseq."))
-
-
-def _whole_config(section: Any) -> DictConfig | None:
-    """The config of the whole fairseq-train run that `section` is part of, if there is one."""
-    parent = section._get_parent() if isinstance(section, DictConfig) else None
-    return parent if isinstance(parent, DictConfig) and "checkpoint" in parent else None

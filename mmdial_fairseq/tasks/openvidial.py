@@ -2,98 +2,153 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from fairseq.criterions import CRITERION_REGISTRY
+from fairseq.data import Dictionary
 from fairseq.tasks import register_task
-from omegaconf import DictConfig
+from omegaconf import II, DictConfig
 from torch import Tensor
 
+from mmdial_fairseq.compat.commands import Mode
+from mmdial_fairseq.data.dictionary import ContextDictionary
+from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.openvidial.dataset import Sight
-from mmdial_fairseq.data.openvidial.directory import TASK, load_turns
-from mmdial_fairseq.data.openvidial.pairs import PairDataset
-from mmdial_fairseq.data.openvidial.replies import BackwardDataset
-from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
+from mmdial_fairseq.data.openvidial.directory import TASK, by_position, load_turns, open_directory
+from mmdial_fairseq.data.openvidial.examples import Episodes
+from mmdial_fairseq.data.openvidial.tokenizer import JoinedPieces, Tokenizer
+from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.data.openvidial.typed import TypedContexts, encode_context
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.generation.beam import BeamSearch, Search
-from mmdial_fairseq.generation.mutual_information import list_size
-from mmdial_fairseq.generation.nbest import NBestWriter
-from mmdial_fairseq.generation.scorers import Scorers, require_generators
-from mmdial_fairseq.generation.stock import StockModel
-from mmdial_fairseq.models.discriminators import Discriminator
-from mmdial_fairseq.models.generators import BackwardText, Generator
-from mmdial_fairseq.tasks.openvidial_bleu import (
-    BLEU_ORDERS,
-    bleu_log,
-    check_bleu_flags,
-    reduce_bleu,
-    search_flags,
-)
-from mmdial_fairseq.tasks.openvidial_config import OpenViDialConfig
-from mmdial_fairseq.tasks.turns import TurnTask
+from mmdial_fairseq.models.base import DialogModel, option
+from mmdial_fairseq.models.generators import require_generators
+from mmdial_fairseq.scoring.nbest import NBestWriter, data_digest, system_digest
+from mmdial_fairseq.scoring.reranking import RerankedSearch, Reranker
+from mmdial_fairseq.search.beam import BeamSearch, Search
+from mmdial_fairseq.search.flags import check_language_model, check_search_flags
+from mmdial_fairseq.tasks import summaries
+from mmdial_fairseq.tasks.base import DialogConfig, DialogTask
 
 logger = logging.getLogger(__name__)
 
-_GENERATION_BATCH = 64  # where only --max-tokens limits it, which would allow over a thousand
+MI_FLAGS = ("backward_model", "discriminator", "mi_terms", "mi_weights", "mi_nbest", "nbest_out")
+
+
+@dataclass
+class OpenViDialConfig(DialogConfig):
+    max_src_sent: int | None = option(
+        None, "turns of context, or 0 for as many as fit (default: the checkpoint's, or 5)"
+    )
+    max_obj: int | None = option(
+        None, "objects read from each image (default: the checkpoint's, or 20)"
+    )
+    predict_first_turn: bool | None = option(
+        None, "also predict each episode's first turn, from its image alone"
+    )
+    negatives: int = option(1, "other images drawn for each turn, when training a discriminator")
+
+    beam_stop: str = option(
+        "best",
+        "best: search until no beam scores better than the finished hypotheses; "
+        "first: stop once --beam have finished, as fairseq does",
+    )
+    backward_model: str | None = option(None, "a backward_text checkpoint to rerank with")
+    discriminator: str | None = option(
+        None, "discriminator checkpoints to rerank with, as a.pt or a.pt:b.pt"
+    )
+    mi_terms: str | None = option(None, "scorers from a --user-dir to rerank with, as a or a,b")
+    mi_weights: str | None = option(
+        None,
+        "forward, backward, then a weight for each discriminator and each of --mi-terms, as in "
+        "0.5,0.2,0.3 (default: equal; `mmdial tune` finds better ones)",
+    )
+    mi_nbest: int | None = option(None, "how many hypotheses to rerank (default: --beam)")
+    nbest_out: str | None = option(
+        None, "write each reply's hypotheses and their scores to this JSON Lines file"
+    )
+
+    eval_bleu: bool = option(False, "also log bleu1, bleu2 and bleu (BLEU-4) in validation")
+    eval_bleu_args: str = option(
+        "{}", "search flags for --eval-bleu as JSON, as in '{\"beam\": 1}'"
+    )
+    eval_bleu_print_samples: bool = option(False, "log one reply from each validation batch")
+
+    post_process: str | None = II("common_eval.post_process")
 
 
 @register_task(TASK, dataclass=OpenViDialConfig)
-class OpenViDialTask(TurnTask):
+class OpenViDialTask(DialogTask):
     name = TASK
+    defaults: ClassVar = DialogTask.defaults | {
+        "max_src_sent": 5,
+        "max_obj": 20,
+        "predict_first_turn": False,
+    }
+    training_flags = ("negatives", "eval_bleu_args", "beam_stop")
     metrics: ClassVar = {
         **dict.fromkeys(("loss", "ppl", "nll_loss"), False),
-        **dict.fromkeys(("accuracy", *BLEU_ORDERS), True),
+        **dict.fromkeys(("accuracy", *summaries.BLEU_ORDERS), True),
     }
 
-    def __init__(self, cfg: OpenViDialConfig, **kwargs: Any) -> None:
-        super().__init__(cfg, **kwargs)
-        self._nbest: NBestWriter | None = None
+    def __init__(self, cfg: OpenViDialConfig, mode: Mode, run: DictConfig | None) -> None:
+        super().__init__(cfg, mode, run)
+        for name, least in {"max_src_sent": 0, "max_obj": 1, "negatives": 1, "mi_nbest": 1}.items():
+            if getattr(cfg, name) is not None and getattr(cfg, name) < least:
+                raise InputError(f"--{name.replace('_', '-')} must be {least} or more.")
+        if run and run.generation.lm_path:
+            check_language_model(run.generation.lm_path, len(self.inputs.vocabulary))
+
+    # Data
+
+    def open_data(self) -> Manifest:
+        return open_directory(Path(self.cfg.data))
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer.of(self.inputs.vocabulary)
+
+    @cached_property
+    def source_dictionary(self) -> Dictionary:
+        return ContextDictionary(self.inputs.vocabulary.symbols)
+
+    def build_bpe(self, args: Any) -> Any:
+        """DATA's own tokenizer, so that no --bpe flag is needed."""
+        joined = self.cfg.post_process == self.inputs.vocabulary.tokenizer == "sentencepiece"
+        return JoinedPieces(self.inputs.vocabulary) if joined else self.tokenizer
+
+    def images(self, split: str, turns: Turns, *models: DialogModel) -> Sight:
+        """A split's features, as these models or else the task's read them."""
+        files = self.inputs.feature_files(split, *models)
+        stores = by_position(self.inputs.manifest, split, files, turns)
+        return Sight(stores, self.inputs.setting("max_obj", *models))
+
+    def episodes(self, turns: Turns, images: Sight, *, training: bool = False) -> Episodes:
+        return Episodes(
+            turns,
+            images,
+            max_turns=self.inputs.setting("max_src_sent"),
+            max_positions=min(model.max_positions()[0] for model in self.inputs.models),
+            first_turns=self.inputs.setting("predict_first_turn"),
+            negatives=self.cfg.negatives,
+            seed=self.cfg.seed,
+            training=training,
+        )
 
     def load_dataset(self, split: str, **_: Any) -> None:
-        turns, model = load_turns(self.manifest, split), self.models[0]
-        stores, training = self.stores(split, turns), self.trains_on(split)
-        seed = self.cfg.seed if training else None
-        positions = np.flatnonzero(np.arange(len(turns)) > turns.opening)
-        if isinstance(model, Discriminator):
-            sight = Sight(stores, self.setting("max_obj"))
-            dataset = PairDataset(
-                turns, sight, self.cfg.negatives, self.cfg.seed, training=training
-            )
-        elif isinstance(model, BackwardText):
-            dataset = BackwardDataset(turns, positions, seed)
-        else:
-            positions = np.arange(len(turns)) if self.setting("predict_first_turn") else positions
-            sights = [
-                Sight(self.stores(split, turns, scorer), self.max_objects_of(scorer))
-                for scorer in self.scorers.discriminators
-            ]
-            dataset = self.reply_dataset(turns, positions, stores, sights, seed)
+        turns = load_turns(self.inputs.manifest, split)
+        episodes = self.episodes(turns, self.images(split, turns), training=self.trains_on(split))
+        self.datasets[split] = dataset = self.inputs.models[0].examples(episodes)
         if not len(dataset):
             raise InputError(
                 f"{self.cfg.data}: no episode of '{split}' has a second turn, so there is nothing "
                 "to reply to. To predict first turns from their images, add --predict-first-turn."
             )
-        self.datasets[split] = dataset
-        note = "; text is pretokenized" if self.manifest.vocabulary.pretokenized else ""
+        note = "; text is pretokenized" if self.inputs.manifest.vocabulary.pretokenized else ""
         logger.info(f"{split}: {len(dataset):,} samples from {len(turns):,} turns{note}")
-
-    def get_batch_iterator(self, dataset: Any, **options: Any) -> Any:
-        if self.generating:
-            options["max_sentences"] = options.get("max_sentences") or _GENERATION_BATCH
-        iterator = super().get_batch_iterator(dataset, **options)
-        if self.generating and self.cfg.nbest_out and dataset in self.datasets.values():
-            path = Path(self.cfg.nbest_out)
-            if self.cfg.num_shards > 1:
-                path = path.with_suffix(f".shard{self.cfg.shard_id}{path.suffix}")
-            expected = sum(map(len, iterator.frozen_batches))
-            (split,) = self.datasets
-            tokenizer = Tokenizer.of(self.manifest.vocabulary)  # DATA knows if it is pretokenized
-            self._nbest = NBestWriter(path, split, dataset, tokenizer, expected)
-        return iterator
 
     # fairseq-interactive
 
@@ -105,30 +160,31 @@ class OpenViDialTask(TurnTask):
     def build_dataset_for_inference(
         self, src_tokens: list[Any], src_lengths: list[int], constraints: Tensor | None = None
     ) -> TypedContexts:
-        if self.needs or self.scorers.models:
-            raise InputError(
-                "fairseq-interactive passes on text only, so it serves no_visual without MI. "
-                "Use `mmdial chat` for images and reranking."
-            )
+        if self.run is None:
+            raise InputError("`from_pretrained` cannot read a dialog. Use mmdial_fairseq.load.")
         turns, positions = TypedContexts.layout(src_tokens)
-        return TypedContexts(self.reply_dataset(turns, positions, {}), constraints)
+        return TypedContexts(self.episodes(turns, Sight({}, 0)).replies(positions), constraints)
 
     # Training
 
-    def check_run(self, run: DictConfig) -> None:
-        generator = isinstance(self.models[0], Generator)
-        check_bleu_flags(self.cfg, run.checkpoint.best_checkpoint_metric, generator=generator)
-        super().check_run(run)
+    def check_training(self, run: DictConfig) -> None:
+        metric = run.checkpoint.best_checkpoint_metric
+        if metric in summaries.BLEU_ORDERS and not self.cfg.eval_bleu:
+            raise InputError(f"--best-checkpoint-metric {metric} needs --eval-bleu.")
+        if self.cfg.eval_bleu and "negative_sampling" in self.inputs.models[0].criterions:
+            raise InputError("--eval-bleu needs a model that generates. Leave it out here.")
+        check_search_flags(summaries.search_flags(self.cfg.eval_bleu_args), self.cfg.beam_stop)
+        super().check_training(run)
 
     def logged_metrics(self, run: DictConfig) -> list[str]:
-        if not isinstance(self.models[0], Generator):
+        if run.criterion._name == "negative_sampling":
             return ["loss", "accuracy"]
         logged = ["loss", "ppl"]
         if run.criterion._name == "label_smoothed_cross_entropy" or run.optimization.sentence_avg:
             logged.append("nll_loss")
         if getattr(run.criterion, "report_accuracy", False):
             logged.append("accuracy")
-        return [*logged, *(BLEU_ORDERS if self.cfg.eval_bleu else ())]
+        return [*logged, *(summaries.BLEU_ORDERS if self.cfg.eval_bleu else ())]
 
     def train_step(self, sample: Any, model: Any, criterion: Any, *args: Any, **kw: Any) -> Any:
         return super().train_step(_for_criterion(sample, criterion), model, criterion, *args, **kw)
@@ -136,49 +192,77 @@ class OpenViDialTask(TurnTask):
     def valid_step(self, sample: Any, model: Any, criterion: Any) -> Any:
         loss, size, log = super().valid_step(_for_criterion(sample, criterion), model, criterion)
         if self.cfg.eval_bleu:
-            search = self._search(self.models, search_flags(self.cfg.eval_bleu_args))
-            lists = self.inference_step(search, self.models, sample)
-            log |= bleu_log(sample, lists, self.tokenizer, show=self.cfg.eval_bleu_print_samples)
+            models, show = self.inputs.models, self.cfg.eval_bleu_print_samples
+            search = self.build_search(models, summaries.search_flags(self.cfg.eval_bleu_args))
+            lists = self.inference_step(search, models, sample)
+            log |= summaries.bleu_log(sample, lists, self.tokenizer, show=show)
         return loss, size, log
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         super().reduce_metrics(logging_outputs, criterion)
-        reduce_bleu(logging_outputs)
+        summaries.reduce_bleu(logging_outputs)
 
     # Generating
 
-    @cached_property
-    def scorers(self) -> Scorers:
-        if not self.generating:
-            return Scorers()
-        return Scorers.load(self.cfg.backward_model, self.cfg.discriminator, self.card)
+    def build_search(self, models: Sequence[Any], flags: Any, **language_model: Any) -> Search:
+        require_generators(models, reranked=any(getattr(self.cfg, name) for name in MI_FLAGS))
+        check_search_flags(flags, self.cfg.beam_stop)
+        if flags.lm_path and not language_model:
+            raise InputError("Only fairseq-generate reads --lm-path. Leave it out here.")
+        settings = {"stop": self.cfg.beam_stop, **language_model}
+        return super().build_generator(models, flags, BeamSearch, settings)
 
-    def build_generator(self, models: Sequence[Any], args: Any, **options: Any) -> Search:
-        require_generators(models)
-        for model in (*models, *self.scorers.models):
-            self.freeze(model.to(next(models[0].parameters())))
-        search, cfg = self._search(models, args, **options), self.cfg
-        if not (self.scorers.models or cfg.mi_weights or cfg.mi_nbest or cfg.nbest_out):
+    def build_reranker(self, flags: Any) -> Reranker:
+        reranker, generator = Reranker(self.cfg, flags), self.inputs.models[0]
+        for model in reranker.models:
+            self.precision.pack(model.to(next(generator.parameters())))
+        return reranker
+
+    def build_generator(
+        self, models: Sequence[Any], args: Any, extra_gen_cls_kwargs: Any = None, **_: Any
+    ) -> Search:
+        search = self.build_search(models, args, **extra_gen_cls_kwargs or {})
+        for model in models:
+            self.precision.pack(model)
+        reranked = any(getattr(self.cfg, name) for name in MI_FLAGS)
+        if not self.datasets:
+            if self.run and (self.inputs.needs or reranked):
+                raise InputError(
+                    "fairseq-interactive passes on text only, so it serves no_visual without MI. "
+                    "Use `mmdial chat` for images and reranking."
+                )
             return search
-        if isinstance(models[0], BackwardText):
-            raise InputError("MI reranks replies: give --path a forward model, not backward_text.")
-        return self.scorers.reranker(search, cfg.mi_weights, list_size(cfg.mi_nbest, args))
+        if args.constraints:
+            raise InputError("DATA holds no --constraints. Type them into fairseq-interactive.")
 
-    def _search(self, models: Sequence[Any], args: Any, **options: Any) -> Search:
-        if getattr(args, "print_alignment", None):
-            raise InputError("--print-alignment is not available: attention weights are not kept.")
-        if getattr(args, "retain_dropout", False):
-            raise InputError("--retain-dropout is not available. For variety, use --sampling.")
-        stock = super().build_generator([StockModel(model) for model in models], args, **options)
-        return stock if getattr(args, "score_reference", False) else BeamSearch(models, stock)
+        ((split, dataset),) = self.datasets.items()
+        reranker = self.build_reranker(args) if reranked else None
+        origin = self._origin(args, reranker, dataset.turns)
+        pretokenized = self.inputs.manifest.vocabulary.pretokenized
+        summaries.choose_scoring(self.run, "word_bleu", pretokenized=pretokenized)
+        if reranker is None:
+            return search
+        images = {model: self.images(split, dataset.turns, model) for model in reranker.models}
+        writer = None
+        if self.cfg.nbest_out:
+            path = self.batching.shard_path(Path(self.cfg.nbest_out))
+            shared = {"split": split, "pretokenized": pretokenized, **origin}
+            expected = len(self.batching.select(np.arange(len(dataset))))
+            writer = NBestWriter(path, dataset, self.tokenizer, shared, expected)
+        return RerankedSearch(search, reranker, self.tokenizer, dataset, images, writer)
 
-    def inference_step(
-        self, generator: Any, models: Any, sample: Any, *args: Any, **kw: Any
-    ) -> Any:
-        lists = super().inference_step(generator, models, sample, *args, **kw)
-        if self._nbest:
-            self._nbest.write(sample, lists)
-        return lists
+    def _origin(self, flags: Any, reranker: Reranker | None, turns: Turns) -> dict[str, str]:
+        """What tells this run's output from another system's, and from that for other data."""
+        settings = [
+            {name: str(flags[name]) for name in flags if name not in ("nbest", "lm_path")},
+            {name: self.inputs.setting(name) for name in self.defaults},
+            self.cfg.beam_stop,
+            reranker and [reranker.weights, reranker.size, list(reranker.own)],
+        ]
+        system = system_digest(self.inputs.models + (reranker.models if reranker else []), settings)
+        data = data_digest(turns, self.tokenizer)
+        logger.info(f"system {system}, data {data}")
+        return {"system": system, "data": data}
 
 
 def _for_criterion(sample: Any, criterion: Any) -> Any:

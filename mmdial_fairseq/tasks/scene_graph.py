@@ -34,8 +34,7 @@ class SceneGraphTask(DialogTask):
     def _training_graphs(self) -> list[SceneGraph]:
         return read_scene_graphs(Path(self.cfg.data, f"train{SUFFIX}"))
 
-    @functools.cached_property
-    def manifest(self) -> Manifest:
+    def open_data(self) -> Manifest:
         data = Path(self.cfg.data)
         sets = {
             path.stem.partition(".")[2] or DEFAULT_SET: {"grids": _open_grids(path)}
@@ -56,17 +55,17 @@ class SceneGraphTask(DialogTask):
         return Manifest(data, self.name, vocabulary, splits, labels._asdict())
 
     def describe_data(self) -> Card:
-        return replace(super().describe_data(), extra=self.manifest.extra)
+        return replace(super().describe_data(), extra=self.inputs.manifest.extra)
 
     def load_dataset(self, split: str, **kwargs: Any) -> None:
-        stored = self.manifest.split_name(split)
+        stored = self.inputs.manifest.split_name(split)
         if stored == "train":
             graphs = self._training_graphs
         else:
             graphs = read_scene_graphs(Path(self.cfg.data, f"{stored}{SUFFIX}"))
         self.datasets[split] = RelationDataset(
             graphs,
-            self.feature_files(split)["grids"],
+            self.inputs.feature_files(split)["grids"],
             Labels(**self.card.extra),
             self.cfg.seed,
             training=self.trains_on(split),

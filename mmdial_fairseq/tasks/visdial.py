@@ -11,6 +11,7 @@ from fairseq.data import Dictionary
 from fairseq.tasks import register_task
 from omegaconf import DictConfig
 
+from mmdial_fairseq.compat.commands import Mode
 from mmdial_fairseq.data.card import Card
 from mmdial_fairseq.data.visdial.corpus import Corpus
 from mmdial_fairseq.data.visdial.dataset import ReadRegions, VisDialDataset
@@ -23,6 +24,7 @@ from mmdial_fairseq.generation.ranking import Ranker
 from mmdial_fairseq.metrics.ranking import HEADINGS
 from mmdial_fairseq.models.base import option
 from mmdial_fairseq.tasks.base import DialogConfig, DialogTask
+from mmdial_fairseq.tasks.summaries import choose_scoring
 
 logger = logging.getLogger(__name__)
 
@@ -45,9 +47,10 @@ class VisDialTask(DialogTask):
     name = "visdial"
     defaults: ClassVar = {**DialogTask.defaults, "max_captions": 6, "max_sentence_len": 20}
     metrics: ClassVar = DialogTask.metrics | {name: name != "mean_rank" for name in HEADINGS}
+    training_flags = ("annotated_only",)
 
-    def __init__(self, cfg: VisDialConfig, **kwargs: Any) -> None:
-        super().__init__(cfg, **kwargs)
+    def __init__(self, cfg: VisDialConfig, mode: Mode, run: DictConfig | None) -> None:
+        super().__init__(cfg, mode, run)
         self._spelling = Dictionary()
 
     @property
@@ -59,22 +62,22 @@ class VisDialTask(DialogTask):
 
     def describe_data(self) -> Card:
         card = super().describe_data()
-        split = self.manifest.split(self.train_split)
+        split = self.inputs.manifest.split(self.train_split)
         extractors = {**card.extractors, "captions": split.extra.get("captions", {})}
-        card = replace(card, extractors=extractors, extra=self.manifest.extra)
-        if self._saved is None:
+        card = replace(card, extractors=extractors, extra=self.inputs.manifest.extra)
+        if self.inputs.saved is None:
             return card
         # A model that starts from a checkpoint keeps its word tables and its source of relations.
-        widths = card.widths | self._saved.widths
-        if "boxes" in self._saved.widths and "relations" not in self._saved.widths:
+        widths = card.widths | self.inputs.saved.widths
+        if "boxes" in self.inputs.saved.widths and "relations" not in self.inputs.saved.widths:
             widths.pop("relations", None)
-        return replace(card, widths=widths, extra=self._saved.extra)
+        return replace(card, widths=widths, extra=self.inputs.saved.extra)
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         model: Any = super().build_model(cfg, from_checkpoint)
-        if self._saved is None:
+        if self.inputs.saved is None:
             tables = {
-                name: torch.tensor(load_vectors(self.manifest, name))
+                name: torch.tensor(load_vectors(self.inputs.manifest, name))
                 for name in model.card.extra["word_vectors"]
             }
             model.embed.start_from(tables.get("glove"), tables.get("elmo"))
@@ -83,8 +86,8 @@ class VisDialTask(DialogTask):
             logger.info(f"word vectors: learned {trained}; {elmo} an ELMo table")
         return model
 
-    def check_run(self, run: DictConfig) -> None:
-        super().check_run(run)
+    def check_training(self, run: DictConfig) -> None:
+        super().check_training(run)
         wanted = {
             "--best-checkpoint-metric ndcg": run.checkpoint.best_checkpoint_metric == "ndcg"
             and run.dataset.valid_subset.split(",")[0],
@@ -93,25 +96,28 @@ class VisDialTask(DialogTask):
             "--annotated-only": self.cfg.annotated_only and run.dataset.train_subset,
         }
         for flag, split in wanted.items():
-            if split and not self.manifest.split(split).counts["annotated rounds"]:
+            if split and not self.inputs.manifest.split(split).counts["annotated rounds"]:
                 raise InputError(
                     f"{flag} needs dense annotations, and split '{split}' has none. "
                     "Prepare it again with --dense."
                 )
 
     def load_dataset(self, split: str, combine: bool = False, **kwargs: Any) -> None:
-        if "captions" in self.needs and "captions" not in self.manifest.split(split).extra:
+        if (
+            "captions" in self.inputs.needs
+            and "captions" not in self.inputs.manifest.split(split).extra
+        ):
             raise InputError(
                 f"{self.cfg.data}: split '{split}' has no dense captions. Prepare it again with "
                 "--captions, or choose an architecture that needs none: dualvd_glcap, "
                 "dualvd_vismod, dualvd_visnorel, dualvd_objrep or dualvd_relrep."
             )
-        corpus = load_corpus(self.manifest, split)
+        corpus = load_corpus(self.inputs.manifest, split)
         dialogs = corpus.dialogs
         dataset = self.dataset_of(
-            corpus, RegionFiles(self.feature_files(split), dialogs.image_ids).read
+            corpus, RegionFiles(self.inputs.feature_files(split), dialogs.image_ids).read
         )
-        if not self.generating:
+        if self.mode is not Mode.GENERATE:
             training = self.trains_on(split)
             wanted = dialogs.truth != UNKNOWN
             if not wanted.any():
@@ -128,13 +134,13 @@ class VisDialTask(DialogTask):
 
     def dataset_of(self, corpus: Corpus, read_regions: ReadRegions) -> VisDialDataset:
         """Every round that has options, under this task's limits."""
-        limits = self.setting("max_captions"), self.setting("max_sentence_len")
+        limits = self.inputs.setting("max_captions"), self.inputs.setting("max_sentence_len")
         if min(limits) < 1:
             raise InputError("--max-captions and --max-sentence-len must be 1 or more.")
         return VisDialDataset(corpus, read_regions, corpus.dialogs.asked(), *limits)
 
     def ranker(self, models: Sequence[Any], dataset: VisDialDataset) -> Ranker:
-        return Ranker(models, dataset, lambda: self.autocast(models[0]))
+        return Ranker(models, dataset, lambda: self.precision.autocast(models[0]))
 
     def build_generator(self, models: Sequence[Any], args: Any, **_: Any) -> BestAnswers:
         if not self.datasets:
@@ -147,13 +153,15 @@ class VisDialTask(DialogTask):
             "print_alignment",
             "score_reference",
             "constraints",
+            "lm_path",
         ):
             if getattr(args, flag, None):
                 raise InputError(
                     f"--task visdial only ranks. Leave out --{flag.replace('_', '-')}."
                 )
         for model in models:
-            self.freeze(model)
+            self.precision.pack(model)
+        choose_scoring(self.run, "exact_match")
         (dataset,) = self.datasets.values()
         return BestAnswers(
             self.ranker(models, dataset), dataset.corpus.dialogs, self._spelling, args.nbest

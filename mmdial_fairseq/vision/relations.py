@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmdial_fairseq.checkpoints import load_checkpoint
+from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.vision.settings import RegionSettings
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from fairseq import checkpoint_utils
 
-from mmdial_fairseq.checkpoints import load_checkpoint
+from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from tests.commands import refused, run
 from tests.openvidial import literal
 from tests.openvidial.helpers import GENERATE, QUIET, field, lines_of, read_nbest, write_raw

@@ -68,7 +68,7 @@ def test_packed_logits_and_chunked_scores_equal_the_padded_ones(arch):
     )
     torch.testing.assert_close(picked[:, 0], expected[real])
     torch.testing.assert_close(
-        model.log_probs(model.encoder(**batch["net_input"]), batch["target"]), expected
+        model.backbone.log_probs(model.encoder(**batch["net_input"]), batch["target"]), expected
     )
 
 

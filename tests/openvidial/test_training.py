@@ -100,6 +100,23 @@ def test_model_flags_left_out_are_the_checkpoints_and_others_must_agree(
     assert "--encoder-attention-heads is 8 here, but 2 in" in message
 
 
+@pytest.mark.parametrize(
+    ("arch", "flags"),
+    [
+        ("fine_discriminator", "--dropout 0.3 --attention-dropout 0.2 --negatives 3"),
+        ("no_visual", "--dropout 0.3 --label-smoothing 0.2"),
+    ],
+)
+def test_a_run_resumed_without_its_flags_goes_on_as_it_was(train, last, arch, flags):
+    criterion = "--criterion label_smoothed_cross_entropy" * (arch == "no_visual")
+    train(arch, f"{criterion} {flags} --max-update 4", "whole")
+    train(arch, f"{criterion} {flags} --max-update 2")
+    train(arch, f"{criterion} --max-update 4")
+    torch.testing.assert_close(weights(last()), weights(last("whole")), atol=0, rtol=0)
+    train(arch, f"{criterion} --dropout 0.1 --max-update 5")  # given, at its default
+    assert torch.load(last())["cfg"]["model"]["dropout"] == 0.1
+
+
 def test_label_smoothing_gives_one_loss_packed_or_not_and_can_ignore_a_prefix(train):
     frozen = "--lr 1e-30 --max-update 1 --no-save"
     smoothed = (
@@ -128,6 +145,7 @@ def test_eval_bleu_is_what_mmdial_score_says_and_precision_is_not_inherited(
     (tmp_path / "gen.out").write_text(printed)
     scored = json.loads(run("mmdial score --json", tmp_path / "gen.out").out)
     assert 5 < log.last("valid_bleu") == pytest.approx(scored["bleu4"], abs=0.01)
+    assert printed.endswith(f"BLEU4 = {scored['bleu4']:.2f}\n")
     validated = run(
         "fairseq-validate", small / "data", "--task openvidial --batch-size 8 --path", last()
     )

@@ -135,7 +135,7 @@ def test_half_precision_gives_close_float32_scores_and_finite_gradients(
     if precision == "fp16":
         model, batch, task.cfg.precision = model.half(), cast(batch, torch.half), "auto"
 
-    with task.autocast(model):
+    with task.precision.autocast(model):
         scores, training_scores = scores_of(model, batch), scores_of(model.train(), batch)
     F.cross_entropy(training_scores, batch["truth"]).backward()
 

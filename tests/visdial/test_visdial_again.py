@@ -84,7 +84,7 @@ def test_regions_from_another_backbone_are_refused(tmp_path):
     made_by("vit")
     assert "made with --backbone vit, but with --backbone resnet" in refused("mmdial check", data)
     prepare(tmp_path, make_dialogs(), features=files["features"])
-    task.manifest = Manifest.load(data)
+    task.inputs.manifest = Manifest.load(data)
     with pytest.raises(InputError, match="vit, but the model was trained on --backbone resnet"):
         task.load_dataset("train")
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from mmdial_fairseq.checkpoints import load_checkpoint
+from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.grounding_visdial import visdial_grounding
 from mmdial_fairseq.evaluation.submission import write_submission

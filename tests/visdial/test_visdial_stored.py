@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from mmdial_fairseq.checkpoints import load_checkpoint
+from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from tests.commands import ROOT, run
 from tests.visdial.uneven import TINY, make_dialogs, prepare
 

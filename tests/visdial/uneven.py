@@ -136,9 +136,7 @@ def prepare(folder, dialogs, split="train", datasets=("boxes", "relations"), **c
 def build(data, arch="dualvd", **flags):
     """A task, and an untrained model whose weights are large enough for every input to matter."""
     torch.manual_seed(0)
-    config = VisDialConfig(
-        data=str(data), seed=1, num_shards=1, shard_id=0, **{"precision": "fp32", **flags}
-    )
+    config = VisDialConfig(data=str(data), seed=1, **{"precision": "fp32", **flags})
     task = TASK_REGISTRY["visdial"].setup_task(config)
     model = task.build_model(OmegaConf.create({"_name": arch, "hidden_dim": 8, "embed_dim": 4}))
     for parameter in model.parameters():

@@ -1,6 +1,5 @@
 """Replies with their contexts, for the generators."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -30,8 +29,6 @@ class ReplyBatch(TypedDict):
     ntokens: int
     net_input: Source
     target: Tensor  # (B, T)
-    previous: Tensor  # (B, P): the turn before the reply, or only padding
-    scorer_images: list[dict[str, Tensor]]  # for each discriminator: (B, ...), the reply's image
 
 
 @dataclass(frozen=True)
@@ -51,12 +48,11 @@ class ReplyDataset(TurnDataset):
         window: Window,
         sight: Sight,
         *,
-        scorer_sights: Sequence[Sight] = (),
         seed: int | None = None,
     ) -> None:
         """`positions` are the replies'. With a `seed`, samples of one length are shuffled."""
         super().__init__(turns, positions, turns.sizes[positions])
-        self.window, self.sight, self.scorer_sights, self.seed = window, sight, scorer_sights, seed
+        self.window, self.sight, self.seed = window, sight, seed
         self.room = max(1, window.max_positions - _MARKERS - window.regions)
         filled = turns.starts + window.regions * np.arange(len(turns) + 1)
         first = np.searchsorted(filled, filled[positions] - self.room)
@@ -96,9 +92,11 @@ class ReplyDataset(TurnDataset):
                 "prev_output_tokens": shifted.masked_fill(target == PAD, PAD),
             },
             "target": target,
-            "previous": self.turns.padded(np.maximum(first, reply - 1), reply),
-            "scorer_images": [sight.read(reply) for sight in self.scorer_sights],
         }
+
+    def context(self, index: int) -> list[list[int]]:
+        """The turns before a reply that it sees, whole."""
+        return [self.turns[p].tolist() for p in range(self.first[index], self.positions[index])]
 
     def texts(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
         """The source and the target tokens."""

@@ -1,11 +1,23 @@
-"""fairseq's Adam on torch's fused kernel."""
+"""Stepping fairseq's optimizers: Adam on torch's fused kernel, and `--amp` with one unscaling."""
 
 import math
 from typing import Any
 
 import torch
 from fairseq.optim.adam import Adam
+from fairseq.optim.amp_optimizer import AMPOptimizer
 from torch.optim.adamw import adamw
+
+
+def step(optimizer: Any) -> None:
+    fuse_adam(optimizer)
+    if isinstance(optimizer, AMPOptimizer):
+        # Its own step gives the scaler a wrapper of the optimizer whose gradients it has unscaled.
+        # The scaler takes that for a second optimizer, and unscales them again.
+        optimizer.scaler.step(optimizer.optimizer)
+        optimizer.scaler.update()
+    else:
+        optimizer.step()
 
 
 def fuse_adam(optimizer: Any) -> None:

@@ -1,4 +1,4 @@
-"""Our generators behind the interface that fairseq's `SequenceGenerator` drives."""
+"""Our generators behind the interface that fairseq's `SequenceGenerator` drives, as an oracle."""
 
 from typing import Any
 

@@ -1,19 +1,26 @@
-"""`--eval-bleu`: generating during validation, and logging BLEU over the whole split."""
+"""The scores that fairseq's commands print: `--eval-bleu`, and fairseq-generate's last line.
+
+fairseq's own last line is a BLEU over subword pieces, whatever the task.
+"""
 
 import json
 import logging
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from fairseq import metrics
+from fairseq.dataclass import FairseqDataclass
 from fairseq.dataclass.configs import GenerationConfig
+from fairseq.scoring import BaseScorer, register_scorer
+from omegaconf import DictConfig
 
 from mmdial_fairseq.data.openvidial.replies import ReplyBatch
 from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.metrics.bleu import BLEU_STATISTICS, bleu, bleu_statistics
-from mmdial_fairseq.tasks.openvidial_config import OpenViDialConfig
+from mmdial_fairseq.models.base import option
 
 logger = logging.getLogger(__name__)
 
@@ -21,12 +28,37 @@ BLEU_ORDERS = {"bleu1": 1, "bleu2": 2, "bleu": 4}
 _KEYS = [f"_bleu_{column}" for column in range(BLEU_STATISTICS)]
 
 
-def check_bleu_flags(cfg: OpenViDialConfig, best_metric: str, *, generator: bool) -> None:
-    if cfg.eval_bleu and not generator:
-        raise InputError("--eval-bleu needs a model that generates. Leave it out here.")
-    if best_metric in BLEU_ORDERS and not cfg.eval_bleu:
-        raise InputError(f"--best-checkpoint-metric {best_metric} needs --eval-bleu.")
-    search_flags(cfg.eval_bleu_args)
+def choose_scoring(run: DictConfig | None, name: str, **flags: Any) -> None:
+    """Set fairseq-generate's `--scoring`, unless it was given."""
+    if run and "scoring" not in (run.task.given_flags or "").split(","):
+        run.scoring = {"_name": name, **flags}
+
+
+@dataclass
+class WordBleuConfig(FairseqDataclass):
+    pretokenized: bool = option(False, "the text is split into words already")
+
+
+@register_scorer("word_bleu", dataclass=WordBleuConfig)
+class WordBleu(BaseScorer):
+    """BLEU as `mmdial score` has it."""
+
+    def score(self, order: int = 4) -> float:
+        references = [text.replace("<<unk>>", "<unk>") for text in self.ref]
+        counts = bleu_statistics(self.pred, references, pretokenized=self.cfg.pretokenized)
+        return bleu(counts.sum(0), order)
+
+    def result_string(self) -> str:
+        return f"BLEU4 = {self.score():.2f}"
+
+
+@register_scorer("exact_match", dataclass=FairseqDataclass)
+class ExactMatch(BaseScorer):
+    def score(self) -> float:
+        return 100 * float(np.mean([a == b for a, b in zip(self.pred, self.ref, strict=True)]))
+
+    def result_string(self) -> str:
+        return f"the true answer came first for {self.score():.2f}% of the questions"
 
 
 def search_flags(text: str) -> GenerationConfig:

@@ -1,0 +1,1 @@
+"""The text models inside the generators, behind one interface."""

@@ -1,0 +1,39 @@
+"""Our own transformer, trained from nothing."""
+
+from typing import Any
+
+from torch import Tensor
+
+from mmdial_fairseq.backbones.base import Backbone
+from mmdial_fairseq.modules.transformer.decoder import Decoder, SearchState
+from mmdial_fairseq.modules.transformer.encoder import Encoded, Encoder
+from mmdial_fairseq.modules.transformer.packing import Packing
+
+
+class NativeBackbone(Backbone[SearchState]):
+    encoder: Encoder
+    decoder: Decoder
+
+    def __init__(self, encoder: Encoder, decoder: Decoder, start: int) -> None:
+        self.encoder, self.decoder = encoder, decoder
+        self.size, self.pad, self.start = decoder.output.out_features, encoder.pad, start
+
+    def encode(self, **source: Any) -> Encoded:
+        return self.encoder(**source)
+
+    def decode(self, encoded: Encoded, tokens: Tensor, packing: Packing) -> Tensor:
+        return self.decoder.read(tokens, packing, encoded)
+
+    def logits(self, states: Tensor) -> Tensor:
+        return self.decoder.output(states)
+
+    def begin(self, encoded: Encoded) -> SearchState:
+        return self.decoder.begin(encoded)
+
+    def step(self, state: SearchState, tokens: Tensor) -> Tensor:
+        return self.decoder.step(tokens, state)
+
+    def reorder(self, state: SearchState, contexts: Tensor | None, parents: Tensor) -> None:
+        if contexts is not None:
+            state.keep(contexts)
+        state.follow(parents)

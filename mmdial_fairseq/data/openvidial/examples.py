@@ -1,0 +1,47 @@
+"""A split as a task's models are to read it. Each kind of model makes its examples from this."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmdial_fairseq.data.openvidial.dataset import Sight
+from mmdial_fairseq.data.openvidial.pairs import PairDataset
+from mmdial_fairseq.data.openvidial.replies import BackwardDataset, ReplyDataset, Window
+from mmdial_fairseq.data.openvidial.turns import Turns
+
+
+@dataclass(frozen=True)
+class Episodes:
+    turns: Turns
+    images: Sight
+    max_turns: int
+    max_positions: int
+    first_turns: bool  # whether an episode's first turn is a reply too
+    negatives: int
+    seed: int
+    training: bool
+
+    def replies(self, positions: np.ndarray | None = None) -> ReplyDataset:
+        """The turns at `positions`, or all that are replies, each with its context."""
+        if positions is None:
+            positions = np.arange(len(self.turns)) if self.first_turns else self._later_turns
+        seen = self.images.read(positions[:0])
+        regions = seen["objects"].size(1) if "objects" in seen else 0
+        window = Window(self.max_turns, self.max_positions, regions)
+        return ReplyDataset(self.turns, positions, window, self.images, seed=self._shuffle_seed)
+
+    def previous_turns(self) -> BackwardDataset:
+        return BackwardDataset(self.turns, self._later_turns, self._shuffle_seed)
+
+    def image_pairs(self) -> PairDataset:
+        return PairDataset(
+            self.turns, self.images, self.negatives, self.seed, training=self.training
+        )
+
+    @property
+    def _later_turns(self) -> np.ndarray:
+        return np.flatnonzero(np.arange(len(self.turns)) > self.turns.opening)
+
+    @property
+    def _shuffle_seed(self) -> int | None:
+        return self.seed if self.training else None

@@ -1,0 +1,1 @@
+"""Scoring candidates: the terms of MI, reranking, ranking options, and N-best files."""

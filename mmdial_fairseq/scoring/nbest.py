@@ -1,0 +1,81 @@
+"""`--nbest-out`: each reply's hypotheses and their scores, and what says whose they are."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from mmdial_fairseq.data.openvidial.replies import ReplyDataset
+from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
+from mmdial_fairseq.data.openvidial.turns import Turns
+from mmdial_fairseq.writing import atomic_file, require_replaceable
+
+logger = logging.getLogger(__name__)
+
+_SAMPLED = 1024  # values of each weight tensor; any training moves them
+
+
+def system_digest(models: Sequence[nn.Module], settings: object) -> str:
+    """The same for all shards of one generation, and from any copy of its checkpoints."""
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    for model in models:
+        for weight in model.parameters():
+            values = weight.detach().flatten()[:: max(1, weight.numel() // _SAMPLED)]
+            digest.update(values.half().cpu().numpy().tobytes())
+    return digest.hexdigest()[:12]
+
+
+def data_digest(turns: Turns, tokenizer: Tokenizer) -> str:
+    """Of a split's episodes as text, so that it is the same under every vocabulary."""
+    texts = [tokenizer.to_text(turns[position].tolist()) for position in range(len(turns))]
+    whole = json.dumps([texts, turns.episode_sizes.tolist()])
+    return hashlib.sha256(whole.encode()).hexdigest()[:8]
+
+
+class NBestWriter:
+    """The file appears only once all `expected` replies are in it. Each row also gets `shared`."""
+
+    def __init__(
+        self,
+        path: Path,
+        dataset: ReplyDataset,
+        tokenizer: Tokenizer,
+        shared: Mapping[str, object],
+        expected: int,
+    ) -> None:
+        self.path, self.dataset, self.tokenizer = path, dataset, tokenizer
+        self.shared, self.left = shared, expected
+        require_replaceable(path, '"episode": ', "an N-best file")
+        self._opened = ExitStack()
+        scratch = self._opened.enter_context(atomic_file(path))
+        self._file = self._opened.enter_context(scratch.open("w", encoding="utf-8"))
+
+    def write(self, indices: Sequence[int], lists: list[list[Any]]) -> None:
+        for index, hypotheses in zip(indices, lists, strict=True):
+            print(json.dumps(self._row(index, hypotheses), ensure_ascii=False), file=self._file)
+        self.left -= len(lists)
+        if self.left == 0:
+            self._opened.close()
+            logger.info(f"wrote the N-best lists to {self.path}")
+
+    def _row(self, index: int, hypotheses: list[Any]) -> dict[str, Any]:
+        turns, text = self.dataset.turns, self.tokenizer.to_text
+        reply = int(self.dataset.positions[index])
+        return {
+            "id": index,
+            "episode": int(turns.episode[reply]),
+            "turn": int(turns.ids[reply]),
+            **self.shared,
+            "context": list(map(text, self.dataset.context(index))),
+            "context_turns": turns.ids[self.dataset.first[index] : reply].tolist(),
+            "reference": text(turns[reply].tolist()),
+            "hypotheses": [
+                {"text": text(h["tokens"].tolist()), "score": h["score"].item(), **h["terms"]}
+                for h in hypotheses
+            ],
+        }
