@@ -12,13 +12,13 @@ from mmdial_fairseq.data.openvidial.replies import ReplyBatch, ReplyDataset
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.batches import score_samples
 from mmdial_fairseq.evaluation.episodes import from_other_episodes
-from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap_ratio
+from mmdial_fairseq.metrics.bootstrap import Score, bootstrap_ratio
 from mmdial_fairseq.models.generators import BackwardText, Generator
 
 
 def openvidial_grounding(
     models: Sequence[Any], task: Any, split: str, batch_size: int
-) -> tuple[Estimate, Estimate]:
+) -> tuple[Score, Score]:
     """The loss in nats a token with the episode's own images, and with another episode's."""
     for model in models:
         if not isinstance(model, Generator) or isinstance(model, BackwardText):
@@ -42,7 +42,7 @@ def openvidial_grounding(
             ]
         return (math.log(len(models)) - torch.stack(each).logsumexp(0)).sum(1)
 
-    def loss(dataset: ReplyDataset, description: str) -> Estimate:
+    def loss(dataset: ReplyDataset, description: str) -> Score:
         losses = score_samples(dataset, batch_loss, models[0], batch_size, description)
         return bootstrap_ratio(losses, own.sizes, own.turns.episode[own.positions])
 

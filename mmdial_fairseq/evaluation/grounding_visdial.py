@@ -11,14 +11,14 @@ from mmdial_fairseq.data.visdial.batch import Example
 from mmdial_fairseq.data.visdial.dataset import VisDialDataset
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap_ratio
+from mmdial_fairseq.metrics.bootstrap import Difference, Score, bootstrap_ratio
 
 Swap = Callable[[Example, Example], Example]
 
 
 def visdial_grounding(
     models: Sequence[Any], task: Any, split: str, batch_size: int
-) -> tuple[Estimate, dict[str, Estimate]]:
+) -> tuple[Score, dict[str, Difference]]:
     """MRR with each dialog's own inputs, and its fall for each input that the models read."""
     task.load_dataset(split)
     dialogs = task.dataset(split).corpus.dialogs
@@ -27,7 +27,7 @@ def visdial_grounding(
         raise InputError(f"Split '{split}' needs true answers about two images or more. Try valid.")
     ranker = task.ranker(models, dataset)
 
-    def mrr(examples: Any) -> Estimate:
+    def mrr(examples: Any) -> Score:
         ranks = [
             each.ranks[dialogs.truth[each.round]] for each in ranker.over(examples, batch_size)
         ]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs
-from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap
+from mmdial_fairseq.metrics.bootstrap import Score, bootstrap
 from mmdial_fairseq.metrics.ranking import round_metrics
 from mmdial_fairseq.writing import atomic_file, require_replaceable
 
@@ -28,7 +28,7 @@ def write_submission(path: Path, dialogs: Dialogs, rankings: Iterable[Ranking]) 
         file.write("\n]\n")
 
 
-def score_ranks(dialogs: Dialogs, ranks: NDArray[np.int64]) -> dict[str, Estimate]:
+def score_ranks(dialogs: Dialogs, ranks: NDArray[np.int64]) -> dict[str, Score]:
     """The metrics that the dialogs allow, from a row of ranks for each of `dialogs.asked()`.
 
     The intervals come from resampling whole dialogs.

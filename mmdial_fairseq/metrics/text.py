@@ -8,7 +8,7 @@ import numpy as np
 
 from mmdial_fairseq.compat.startup import worker_start_method
 from mmdial_fairseq.metrics.bleu import BLEU_STATISTICS, bleu
-from mmdial_fairseq.metrics.bootstrap import Estimate, bootstrap
+from mmdial_fairseq.metrics.bootstrap import Score, bootstrap
 from mmdial_fairseq.metrics.distinct import distinct, distinct_shares
 from mmdial_fairseq.metrics.ngrams import MAX_ORDER, match_ngrams
 from mmdial_fairseq.metrics.rouge import rouge_scores
@@ -38,7 +38,7 @@ class Candidates:
             return distinct(self._counts[order - 1][rows])
         return float(self._rouge[rows, order - 1].mean())
 
-    def estimate(self, rows: np.ndarray, episodes: np.ndarray) -> dict[str, Estimate]:
+    def estimate(self, rows: np.ndarray, episodes: np.ndarray) -> dict[str, Score]:
         """Every metric and the mean length, resampling whole episodes."""
         shares = [distinct_shares(counts[rows], episodes) for counts in self._counts]
         columns = (self._bleu[rows], *shares, self._rouge[rows], np.ones(len(rows)))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from mmdial_fairseq.metrics.bootstrap import RESAMPLES, Estimate, Scores
+from mmdial_fairseq.metrics.bootstrap import Difference, Estimate, Scores
 from mmdial_fairseq.reports.tables import Table
 
 
@@ -20,21 +20,24 @@ TEXT_COLUMNS = {
 }
 
 
-def estimate_cell(estimate: Estimate, digits: int, *, signed: bool = False) -> str:
+def estimate_cell(estimate: Estimate, digits: int, scale: float = 1) -> str:
     """`14.06` over `±0.41`."""
-    value = f"{estimate.value:{'+' if signed else ''}.{digits}f}"
-    return value if estimate.margin is None else f"{value}\n±{estimate.margin:.{digits}f}"
+    sign = "+" if isinstance(estimate, Difference) else ""
+    margin = "" if estimate.margin is None else f"±{scale * estimate.margin:.{digits}f}"
+    return f"{scale * estimate.value:{sign}.{digits}f}\n{margin}".strip()
 
 
-def difference_cell(difference: Estimate, digits: int) -> str:
+def difference_cell(difference: Difference, digits: int, scale: float = 1) -> str:
     """`+0.21` over `±0.10` over `p=0.003`."""
-    cell = estimate_cell(difference, digits, signed=True)
-    return cell if difference.p_value is None else f"{cell}\np={difference.p_value:.3f}"
+    return f"{estimate_cell(difference, digits, scale)}\np={difference.p_value:.3f}"
 
 
 def bootstrap_note(units: str) -> str:
     """What `±` and `p` mean. `units` is what was resampled, such as `509 episodes`."""
-    return f"± spans the 95% interval and p is two-sided, from {RESAMPLES:,} resamples of {units}."
+    return (
+        f"± spans the 95% interval and p is two-sided, both over {units}. "
+        "Where they are too few or too alike, there is no interval."
+    )
 
 
 def comparison_tables(
@@ -78,12 +81,12 @@ def comparison_json(systems: Mapping[str, Scores]) -> list[dict[str, Any]]:
     return records
 
 
-def estimates_json(scores: Scores) -> dict[str, Any]:
+def estimates_json(scores: Mapping[str, Estimate]) -> dict[str, Any]:
     """Each value under its own key, and all their `intervals`."""
     values = {key: estimate.value for key, estimate in scores.items()}
     return {**values, "intervals": {key: estimate.interval for key, estimate in scores.items()}}
 
 
-def differences_json(differences: Scores) -> dict[str, Any]:
+def differences_json(differences: Mapping[str, Difference]) -> dict[str, Any]:
     p_values = {key: difference.p_value for key, difference in differences.items()}
     return {**estimates_json(differences), "p_values": p_values}

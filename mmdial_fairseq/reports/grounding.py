@@ -1,13 +1,14 @@
 """The results of `mmdial grounding`, each as a table and as JSON."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from mmdial_fairseq.metrics.bootstrap import Estimate, Scores
-from mmdial_fairseq.reports.comparison import bootstrap_note, estimates_json
+from mmdial_fairseq.metrics.bootstrap import Difference, Score
+from mmdial_fairseq.reports.comparison import bootstrap_note, estimate_cell, estimates_json
 from mmdial_fairseq.reports.tables import Table
 
 
-def loss_report(own: Estimate, swapped: Estimate) -> tuple[Table, dict[str, Any]]:
+def loss_report(own: Score, swapped: Score) -> tuple[Table, dict[str, Any]]:
     gain = swapped - own
     rows = [
         ["own", f"{own.value:.4f}", "", ""],
@@ -19,7 +20,7 @@ def loss_report(own: Estimate, swapped: Estimate) -> tuple[Table, dict[str, Any]
     return table, {**record, "p_values": {"nll_gain": gain.p_value}}
 
 
-def mrr_report(own: Estimate, falls: Scores) -> tuple[Table, dict[str, Any]]:
+def mrr_report(own: Score, falls: Mapping[str, Difference]) -> tuple[Table, dict[str, Any]]:
     rows = [["nothing", f"{own.value:.4f}", "", ""]]
     rows += [[name, f"{own.value - f.value:.4f}", *_change(f)] for name, f in falls.items()]
     named = {f"mrr_fall_{name}": fall for name, fall in falls.items()}
@@ -28,7 +29,5 @@ def mrr_report(own: Estimate, falls: Scores) -> tuple[Table, dict[str, Any]]:
     return table, {**record, "p_values": {name: fall.p_value for name, fall in named.items()}}
 
 
-def _change(change: Estimate) -> list[str]:
-    if change.margin is None:
-        return [f"{change.value:+.4f}", ""]
-    return [f"{change.value:+.4f} ±{change.margin:.4f}", f"{change.p_value:.3f}"]
+def _change(change: Difference) -> list[str]:
+    return [estimate_cell(change, 4).replace("\n", " "), f"{change.p_value:.3f}"]

@@ -8,7 +8,7 @@ from typing import Any
 from mmdial_fairseq.evaluation.ratings import VERDICTS, Results
 from mmdial_fairseq.evaluation.replies import Output
 from mmdial_fairseq.evaluation.study import ASPECTS, SCALE, Study
-from mmdial_fairseq.metrics.bootstrap import Estimate, Scores
+from mmdial_fairseq.metrics.bootstrap import Difference, Scores
 from mmdial_fairseq.reports import comparison
 from mmdial_fairseq.reports.page import write_page
 from mmdial_fairseq.reports.scenes import Scenes
@@ -38,11 +38,11 @@ def results_tables(results: Results) -> list[Table]:
     """Table 3 with intervals, then a paired test of the share of Yes for every two systems."""
     keys = list(next(iter(results.shares.values())))
     shares = [
-        [name, *(comparison.estimate_cell(_percent(scores[key]), 1) for key in keys)]
+        [name, *(comparison.estimate_cell(scores[key], 1, scale=100) for key in keys)]
         for name, scores in results.shares.items()
     ]
     tests = [
-        [f"{a} - {b}", *(comparison.difference_cell(_percent(d), 1) for d in differences.values())]
+        [f"{a} - {b}", *(comparison.difference_cell(d, 1, scale=100) for d in differences.values())]
         for (a, b), differences in _differences(results.shares).items()
     ]
     notes = [
@@ -73,7 +73,7 @@ def results_json(results: Results) -> dict[str, Any]:
     }
 
 
-def _differences(shares: Mapping[str, Scores]) -> dict[tuple[str, str], Scores]:
+def _differences(shares: Mapping[str, Scores]) -> dict[tuple[str, str], dict[str, Difference]]:
     return {
         (a, b): {key: shares[a][key] - shares[b][key] for key in _tested(shares[a])}
         for b, a in combinations(shares, 2)
@@ -82,7 +82,3 @@ def _differences(shares: Mapping[str, Scores]) -> dict[tuple[str, str], Scores]:
 
 def _tested(keys: Iterable[str]) -> list[str]:
     return [key for key in keys if key == "yes" or key in ASPECTS]
-
-
-def _percent(share: Estimate) -> Estimate:
-    return Estimate(100 * share.value, 100 * share.samples)

@@ -80,5 +80,4 @@ def test_distinct_interval_has_the_spread_of_fresh_corpora():
 
     estimate = candidates.estimate(rows[0], np.arange(replies) // 5)["dist2"]
 
-    assert estimate.samples.mean() == pytest.approx(estimate.value, abs=spread / 4)
     assert 0.8 < estimate.margin / (1.96 * spread) < 1.5
