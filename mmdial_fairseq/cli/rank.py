@@ -23,6 +23,7 @@ def main(
     """Rank every question's options, and write the VisDial challenge's submission file."""
     from mmdial_fairseq.checkpoint.loading import load_checkpoint
     from mmdial_fairseq.console import console, track
+    from mmdial_fairseq.data.manifest import Manifest
     from mmdial_fairseq.evaluation.submission import write_submission
 
     models, task = load_checkpoint(
@@ -37,7 +38,12 @@ def main(
     task.load_dataset(split)
     dataset = task.dataset(split)
     rankings = task.ranker(models, dataset).over(dataset, batch_size, num_workers)
-    write_submission(out, dataset.corpus.dialogs, track(rankings, "Ranking", len(dataset.rounds)))
+    write_submission(
+        out,
+        dataset.corpus.dialogs,
+        track(rankings, "Ranking", len(dataset.rounds)),
+        built_options="built_options" in Manifest.load(data).split(split).extra,
+    )
     console.print(
         f"Ranked {len(dataset.rounds):,} questions of {len(dataset):,} dialogs into {out}"
     )

@@ -37,7 +37,12 @@ def main(
     if (dialogs / MANIFEST).exists():
         raise InputError(f"{dialogs} is a whole DATA. Name one split, as {dialogs}/valid.dialogs.")
     if dialogs.is_dir() and (dialogs.parent / MANIFEST).exists():
-        Manifest.load(dialogs.parent).verify(dialogs.name)
+        manifest = Manifest.load(dialogs.parent)
+        manifest.verify(dialogs.name)
+        if dense and "built_options" in manifest.split(dialogs.stem).extra:
+            raise InputError(
+                f"{dialogs} has built options, and {dense} rates other ones. Leave out --dense."
+            )
     split = Dialogs.load(dialogs) if dialogs.is_dir() else read_dialogs(dialogs)
     if not len(split.asked()):
         raise InputError(

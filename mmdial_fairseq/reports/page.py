@@ -10,7 +10,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mmdial_fairseq.vision.pictures import decode, read_picture
 from mmdial_fairseq.writing import require_replaceable, write_text
 
-_OUR_POLICY = "default-src 'none'; img-src data:;"  # in base.html
 _TEMPLATES = Environment(
     loader=PackageLoader("mmdial_fairseq.reports"),
     autoescape=True,
@@ -21,9 +20,14 @@ _TEMPLATES = Environment(
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    """Fill a template of `templates/` that extends `base.html`, which needs a `title`."""
-    require_replaceable(path, _OUR_POLICY, "one of our pages")
-    write_text(path, _TEMPLATES.get_template(template).render(values))
+    """Fill a template of `templates/` that extends `base.html`, which needs a `title`.
+
+    Each command's page has a title of its own, by which the command knows its earlier output.
+    """
+    page = _TEMPLATES.get_template(template).render(values)
+    head = page[: page.index("<style>")]
+    require_replaceable(path, head, "a page that this command wrote")
+    write_text(path, page)
 
 
 def embed_image(path: Path, longest_side: int = 480) -> str:

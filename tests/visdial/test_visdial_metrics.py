@@ -79,6 +79,7 @@ def test_metrics_equal_their_definitions_in_any_order_of_entries(tmp_path, seed)
         (lambda s: s[2].update(round_id=0), '"round_id" must be a whole number from 1 to 3'),
         (lambda s: s[2].pop("ranks"), 'entry 2: expected an object with "ranks"'),
         (lambda s: [entry.update(image_id=5) for entry in s], "another split"),
+        (lambda s: s.append(s[0] | {"image_id": 5}), "1 of 19 entries are for images .* being 5"),
     ],
 )
 def test_a_faulty_submission_is_refused(uneven, tmp_path, spoil, message):
@@ -121,4 +122,4 @@ def test_score_ranks_compares_systems_without_importing_torch(tmp_path):
     )
     assert same["versus"]["p_values"]["ndcg"] == 1 and best["versus"]["p_values"]["mrr"] < 0.01
     assert r"a\_guess & " + f"{first['mrr']:.4f}" in run("mmdial", *arguments, "--format latex").out
-    assert "| best | 1.0000 ±0.0000 |" in run("mmdial", *arguments, "--format markdown").out
+    assert "| best | 1.0000 |" in run("mmdial", *arguments, "--format markdown").out

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from dataclasses import replace
+from itertools import cycle, islice, product
 
 import numpy as np
 import pytest
@@ -16,7 +17,15 @@ from mmdial_fairseq.evaluation.submission import write_submission
 from mmdial_fairseq.generation import ranking
 from mmdial_fairseq.generation.questions import Question, rank_questions
 from tests.commands import refused, run
-from tests.visdial.uneven import WORDS, build, make_dialogs, prepare, scores_of, whole_batch
+from tests.visdial.uneven import (
+    WORDS,
+    build,
+    make_dialogs,
+    prepare,
+    scores_of,
+    whole_batch,
+    write_files,
+)
 
 VALID = make_dialogs(9, seed=1)
 
@@ -44,6 +53,42 @@ def test_rank_averages_the_probabilities_of_different_architectures(uneven, tmp_
     for entry, mean in zip(submission, np.mean(each, axis=0), strict=True):
         assert (np.diff(mean[np.argsort(entry["ranks"])]) < 1e-6).all()
         assert sorted(entry["ranks"]) == list(range(1, np.count_nonzero(mean) + 1))
+
+
+def test_ranks_are_scored_only_against_the_options_that_were_ranked(uneven, tmp_path):
+    dialogs, ranks = make_dialogs(9, seed=1), tmp_path / "ranks.json"
+    run("mmdial rank", uneven / "data", "--split valid --path", uneven / "a.pt", "--out", ranks)
+    score = ("mmdial score-ranks", ranks, "--dialogs")
+
+    run(*score, write_files(tmp_path, dialogs)["dialogs"])
+    dialogs[1]["rounds"][1]["options"].reverse()
+
+    message = refused(*score, write_files(tmp_path, dialogs)["dialogs"])
+    assert f"(image {dialogs[1]['image_id']}, round 2): it ranks other options" in message
+
+
+@pytest.mark.parametrize("built", [True, False])
+def test_of_a_hundred_options_only_built_ones_are_named_in_a_submission(uneven, tmp_path, built):
+    """The others may be the challenge's, whose format has three fields."""
+    dialogs, ranks = make_dialogs(60, seed=1), tmp_path / "ranks.json"
+    answers = [" ".join(words) for words in islice(product(WORDS, repeat=3), 100)]
+    for turn, answer in zip((t for d in dialogs for t in d["rounds"]), cycle(answers)):
+        turn.update(answer=answer, options=[] if built else answers)
+        turn.pop("relevance", None)
+    flags = {"tokenizer_from": uneven / "data", "dense": None}
+    data = prepare(tmp_path, dialogs, "valid", **flags)
+    run("mmdial rank", data, "--split valid --path", uneven / "b.pt", "--out", ranks)
+    score = ("mmdial score-ranks", ranks, "--dialogs", data / "valid.dialogs")
+
+    run(*score)
+
+    entry = json.loads(ranks.read_text())[0]
+    assert len(entry["ranks"]) == 100
+    assert list(entry) == ["image_id", "round_id", "ranks", *["options_digest"] * built]
+    if built:
+        assert "has built options" in refused(*score, "--dense", uneven / "valid/dense.json")
+        prepare(tmp_path, dialogs, "valid", seed=2, overwrite=True, **flags)
+        assert "ranks other options" in refused(*score)
 
 
 def test_a_test_split_is_ranked_on_its_last_rounds_with_their_history(uneven, tmp_path):
@@ -147,7 +192,8 @@ def test_a_failed_ranking_leaves_the_earlier_submission(uneven, tmp_path):
     models, task = load_checkpoint(uneven / "a.pt", data=uneven / "data")
     task.load_dataset("valid")
     dataset = task.dataset("valid")
-    (tmp_path / "r.json").write_text('[{"ranks": [1]}]')
+    earlier = '[\n{"image_id": 1, "round_id": 1, "ranks": [1]}\n]\n'
+    (tmp_path / "r.json").write_text(earlier)
 
     def diverging():
         for each in task.ranker(models, dataset).over(dataset, 1):
@@ -156,7 +202,7 @@ def test_a_failed_ranking_leaves_the_earlier_submission(uneven, tmp_path):
 
     with pytest.raises(InputError, match="NaN"):
         write_submission(tmp_path / "r.json", dataset.corpus.dialogs, diverging())
-    assert [path.read_text() for path in tmp_path.iterdir()] == ['[{"ranks": [1]}]']
+    assert [path.read_text() for path in tmp_path.iterdir()] == [earlier]
 
 
 def test_data_of_another_vocabulary_or_damaged_is_refused(uneven, tmp_path):
