@@ -25,7 +25,14 @@ def main(
         Literal["text_judge", "coarse_judge", "fine_judge"] | None,
         Option(help="What the judge sees.", show_default="coarse_judge, if DATA allows"),
     ] = None,
-    updates: Annotated[int, Option(min=1, help="Most training updates for each judge.")] = 1000,
+    updates: Annotated[
+        int | None,
+        Option(
+            min=1,
+            help="Most training updates for each judge.",
+            show_default="1,000, or more for a large valid split",
+        ),
+    ] = None,
     train_flags: Annotated[
         Any,
         Option(
@@ -44,12 +51,13 @@ def main(
     from mmdial_fairseq.data.openvidial.directory import open_directory
     from mmdial_fairseq.evaluation import adversarial
     from mmdial_fairseq.evaluation.outputs import read_systems
-    from mmdial_fairseq.reports.adversarial import adversarial_tables
-    from mmdial_fairseq.reports.comparison import comparison_json
+    from mmdial_fairseq.reports.adversarial import adversarial_json, adversarial_tables
 
     if len(valid) != len(test):
         raise InputError("Give one --valid and one --test for each system, in the same order.")
     manifest, on_valid, on_test = open_directory(data), read_systems(valid), read_systems(test)
+    for learnt_from, tested in zip(on_valid.values(), on_test.values(), strict=True):
+        adversarial.check_one_system(learnt_from, tested)
     contests = {
         name: (
             adversarial.Contest.of(learnt_from, manifest, "valid"),
@@ -64,13 +72,14 @@ def main(
     arch_name = arch or adversarial.default_judge(manifest, feature_set)
     flags = ["--arch", arch_name, *train_flags]
     flags += ["--feature-set", feature_set] if feature_set else []
+    updates = updates or adversarial.default_updates(first_valid)
     scores = {}
     for name, pair in contests.items():
         notices.print(f"Training a {arch_name} against {name} ...")
         scores[name] = adversarial.judge(data, *pair, updates, flags, cpu=cpu)
 
     if as_json:
-        evaluation_options.print_json(comparison_json(scores))
+        evaluation_options.print_json(adversarial_json(scores))
     else:
         tables = adversarial_tables(scores, list(on_test), len(set(first_test.episodes)))
         evaluation_options.print_tables(tables, style)

@@ -1,17 +1,16 @@
 """The options and the printing that the evaluation commands share."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from mmdial_fairseq.console import notices
+from mmdial_fairseq.evaluation.replies import Output, Reply, stock_reply
 from mmdial_fairseq.reports.tables import Table, TableFormat
-
-if TYPE_CHECKING:
-    from mmdial_fairseq.evaluation.replies import Output
 
 
 class Tokenize(StrEnum):
@@ -34,8 +33,7 @@ IntervalsOption = Annotated[
 TokenizeOption = Annotated[
     Tokenize,
     Option(
-        help="How BLEU and Dist split text. auto is moses, unless the file says that its data "
-        "was prepared with --pretokenized."
+        help="How BLEU and Dist split text. auto is moses, unless the text is tokenised already."
     ),
 ]
 SystemsArgument = Annotated[
@@ -48,15 +46,30 @@ SystemsArgument = Annotated[
 RawOption = Annotated[
     Path | None, Option(help="The raw corpus, whose SPLIT_images folder holds the frames.")
 ]
-SplitOption = Annotated[str, Option(help="The split that was generated.")]
+SplitOption = Annotated[
+    str | None,
+    Option(help="The split that was generated.", show_default="an N-best file's own, or test"),
+]
 SampleSeedOption = Annotated[int, Option(min=0, help="Decides the random sample.")]
 TurnsOption = Annotated[int, Option(min=1, help="Most turns of context to show.")]
 
 
 def is_pretokenized(tokenize: Tokenize, outputs: Iterable[Output]) -> bool:
     if tokenize is Tokenize.auto:
-        return any(output.pretokenized for output in outputs)
+        return any(output.pretokenized or output.looks_tokenized for output in outputs)
     return tokenize is Tokenize.none
+
+
+def note_stock_reply(name: str, replies: Sequence[Reply]) -> dict[str, Any] | None:
+    """If a system gave one reply to most contexts, say so, and return that for the JSON."""
+    if (stock := stock_reply(replies)) is None:
+        return None
+    text, count = stock
+    notices.print(
+        f"warning: {name} gave the same reply, {text!r}, to {count:,} of {len(replies):,} "
+        "contexts. Its scores measure that sentence, not a model of dialog: train it further."
+    )
+    return {"text": text, "count": count}
 
 
 def print_tables(tables: Iterable[Table], style: TableFormat) -> None:

@@ -17,7 +17,7 @@ def export(
         Option(dir_okay=False, help="The page to write. Its key goes beside it, as NAME.key.json."),
     ] = Path("study.html"),
     raw: options.RawOption = None,
-    split: options.SplitOption = "test",
+    split: options.SplitOption = None,
     samples: Annotated[int, Option(min=1, help="How many contexts to rate.")] = 100,
     seed: options.SampleSeedOption = 1,
     turns: options.TurnsOption = 3,

@@ -12,7 +12,7 @@ def main(
     outputs: options.SystemsArgument,
     out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
     raw: options.RawOption = None,
-    split: options.SplitOption = "test",
+    split: options.SplitOption = None,
     samples: Annotated[int, Option(min=1, help="How many replies to show.")] = 20,
     seed: options.SampleSeedOption = 1,
     changed: Annotated[

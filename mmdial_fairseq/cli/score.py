@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Option
 
 from mmdial_fairseq.cli import evaluation_options as options
-from mmdial_fairseq.console import notices
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.reports.tables import TableFormat
 
@@ -17,13 +16,17 @@ def main(
     hyp: Annotated[Path | None, Option(help="Plain replies, one a line.")] = None,
     ref: Annotated[Path | None, Option(help="Their references, one a line.")] = None,
     tokenize: options.TokenizeOption = options.Tokenize.auto,
+    partial: Annotated[
+        bool, Option("--partial", help="Score outputs that skip ids, such as a single shard.")
+    ] = False,
     intervals: options.IntervalsOption = None,
     style: options.FormatOption = TableFormat.terminal,
     as_json: options.JsonOption = False,
 ) -> None:
     """Score generated replies with BLEU, Dist and ROUGE, a row for each system."""
     from mmdial_fairseq.evaluation.outputs import read_plain, read_systems
-    from mmdial_fairseq.evaluation.scoring import BASELINE, caveats, score_systems
+    from mmdial_fairseq.evaluation.replies import check_whole
+    from mmdial_fairseq.evaluation.scoring import BASELINE, score_systems
     from mmdial_fairseq.metrics.bleu import bleu_signature
     from mmdial_fairseq.reports.comparison import TEXT_COLUMNS, comparison_json, comparison_tables
 
@@ -35,8 +38,9 @@ def main(
         raise InputError("Give either outputs of fairseq-generate, or both --hyp and --ref.")
     first = next(iter(systems.values()))
     pretokenized = options.is_pretokenized(tokenize, systems.values())
-    for caveat in caveats(first, pretokenized=pretokenized):
-        notices.print(f"warning: {caveat}")
+    if not partial:
+        check_whole(first)
+    stock = {name: options.note_stock_reply(name, o.replies) for name, o in systems.items()}
 
     scores = score_systems(systems, pretokenized=pretokenized)
     signature = bleu_signature(pretokenized)
@@ -44,7 +48,7 @@ def main(
         records = comparison_json(scores)
         shared = {"replies": len(first.replies), "signature": signature}
         baseline = {"repeat_last_turn": records.pop()} if BASELINE in scores else {}
-        records = [record | shared | baseline for record in records]
+        records = [r | shared | {"stock_reply": stock[r["system"]]} | baseline for r in records]
         options.print_json(records if len(records) > 1 else records[0])
         return
 

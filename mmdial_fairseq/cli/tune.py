@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from mmdial_fairseq.cli import evaluation_options as options
-from mmdial_fairseq.console import notices
 from mmdial_fairseq.reports.tables import TableFormat
 
 Metric = Literal[
@@ -28,33 +27,30 @@ def main(
 ) -> None:
     """Find the --mi-weights that score best on an N-best file, without running a model."""
     from mmdial_fairseq.evaluation.nbest import read_nbest
-    from mmdial_fairseq.evaluation.scoring import caveats
     from mmdial_fairseq.evaluation.tuning import tune
     from mmdial_fairseq.reports.comparison import TEXT_COLUMNS, comparison_tables
 
     output = read_nbest(nbest)
-    if output.split == "test":
-        notices.print("warning: weights tuned on test flatter its scores. Tune on valid.")
     pretokenized = options.is_pretokenized(tokenize, [output])
-    for caveat in caveats(output, pretokenized=pretokenized):
-        notices.print(f"warning: {caveat}")
-
     tuning = tune(output, metric, pretokenized=pretokenized, min_dist2=min_dist2)
+    stock = options.note_stock_reply("The model without MI", tuning.forward_only.replies)
+    stock = stock or options.note_stock_reply("The model with MI", tuning.tuned.replies)
     if as_json:
         options.print_json(
             {
                 "mi_weights": tuning.mi_weights,
                 "weights": tuning.weights,
                 "metric": metric,
-                **{key: estimate.value for key, estimate in tuning.tuned.items()},
-                "forward_only": {key: e.value for key, e in tuning.forward_only.items()},
+                **{key: estimate.value for key, estimate in tuning.tuned.scores.items()},
+                "forward_only": {key: e.value for key, e in tuning.forward_only.scores.items()},
+                "stock_reply": stock,
             }
         )
         return
 
     shown = {"bleu1", "bleu2", "bleu4", "dist1", "dist2", "rouge1", "length", metric}
     columns = {key: column for key, column in TEXT_COLUMNS.items() if key in shown}
-    systems = {"forward only": tuning.forward_only, "tuned": tuning.tuned}
+    systems = {"forward only": tuning.forward_only.scores, "tuned": tuning.tuned.scores}
     options.print_tables(comparison_tables(systems, columns, units=None), TableFormat.terminal)
     print(f"\nBest {columns[metric].heading} on these {len(output.replies):,} replies:")
     print(f"--mi-weights {tuning.mi_weights}")

@@ -26,6 +26,7 @@ RANDOM_CONTROL = "(random turns)"
 CONTROLS = ("(human replies)", RANDOM_CONTROL)
 HELD_OUT = 8  # one episode of valid in so many chooses the checkpoint
 VALIDATIONS = 20
+LEAST_UPDATES, REPLIES_AN_UPDATE = 1000, 10
 TRAINING = """
     --task adversarial --criterion human_or_generated --train-subset valid --valid-subset held_out
     --optimizer adam --lr 2e-3 --lr-scheduler inverse_sqrt --warmup-updates 100 --batch-size 64
@@ -68,6 +69,23 @@ class Contest:
         """These rows as `--task adversarial` reads them."""
         columns = {k: getattr(self, k)[rows].tolist() for k in ("positions", "generated", "human")}
         return {"split": self.split, **columns}
+
+
+def check_one_system(valid: Output, test: Output) -> None:
+    """A judge must be tested on the system that it learnt from.
+
+    Lists that were scored for `mmdial tune` pass: their weights come before the system's own.
+    """
+    scored = any(term is not None for h in valid.replies[0].hypotheses for term in h.terms[1:])
+    if valid.origin and test.origin and valid.origin.system != test.origin.system and not scored:
+        raise InputError(
+            f"{valid.path} and {test.path} come from different models or flags. Give each system's "
+            "--valid and --test in the same order, generated alike but for --gen-subset."
+        )
+
+
+def default_updates(valid: Contest) -> int:
+    return max(LEAST_UPDATES, len(valid.positions) // REPLIES_AN_UPDATE)
 
 
 def default_judge(manifest: Manifest, feature_set: str | None) -> str:

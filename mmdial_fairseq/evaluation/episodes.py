@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -13,22 +14,27 @@ def locate_replies(
     output: Output, episode_sizes: np.ndarray, text_at: Callable[[int], str], corpus: str
 ) -> np.ndarray:
     """The position of each reply. Ids skip first turns, unless --predict-first-turn was given."""
-
-    def letters(text: str) -> str:  # what survives tokenising
-        return re.sub(r"\W", "", text)
-
     ids = [reply.id for reply in output.replies]
     every = np.arange(episode_sizes.sum())
+    mismatches = []
     for numbered in (np.delete(every, np.cumsum(episode_sizes) - episode_sizes), every):
         if ids[-1] < len(numbered):
             pairs = zip(numbered[ids], output.replies, strict=True)
-            agree = sum(letters(text_at(p)) == letters(reply.reference) for p, reply in pairs)
-            if agree > 0.75 * len(ids):  # unknown words may account for the rest
+            wrong = [reply.id for p, reply in pairs if not _same_turn(text_at(p), reply.reference)]
+            if not wrong:
                 return numbered[ids]
+            mismatches.append(wrong)
     raise InputError(
-        f"The references in {output.path} are not the turns of {corpus}. "
+        f"The references in {output.path} are not the turns of {corpus}: see id "
+        f"{min(mismatches, key=len, default=ids[-1:])[0]}. "
         "Check which corpus and split it was generated from."
     )
+
+
+def _same_turn(one: str, other: str) -> bool:
+    """By their letters, which survive tokenising. An unknown word stands for any."""
+    a, b = ("*".join(re.sub(r"\W", "", p) for p in text.split("<unk>")) for text in (one, other))
+    return a == b or fnmatchcase(a, b) or fnmatchcase(b, a)
 
 
 def from_other_episodes(episodes: np.ndarray, seed: int) -> np.ndarray:

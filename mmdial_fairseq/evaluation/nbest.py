@@ -6,24 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.evaluation.replies import Hypothesis, Output, Reply
+from mmdial_fairseq.evaluation.replies import Hypothesis, Origin, Output, Reply, check_one_run
 from mmdial_fairseq.reading import read_jsonl
 
 
 def read_nbest(paths: Sequence[Path]) -> Output:
     """One N-best file, or the shards of one, as a single output."""
     replies: dict[int, Reply] = {}
-    settings = None
+    settings = first_origin = None
     for path in paths:
         for number, record in _records(path):
             place = f"{path}, line {number}"
             try:
-                reply = _reply(record)
+                reply, origin = _reply(record), _origin(record)
             except (KeyError, TypeError, ValueError, OverflowError) as error:
                 fault = f"no {error}" if isinstance(error, KeyError) else error
                 raise InputError(
                     f"{place}: {fault}. Expected a line of fairseq-generate --nbest-out."
                 ) from None
+            first_origin = first_origin if replies else origin
+            check_one_run(first_origin, origin, place)
             if replies.setdefault(reply.id, reply) is not reply:
                 raise InputError(f"{place}: id {reply.id} again. Give each shard of one run once.")
             scorers = {tuple(term is None for term in h.terms) for h in reply.hypotheses}
@@ -36,7 +38,7 @@ def read_nbest(paths: Sequence[Path]) -> Output:
                 )
     if settings is None:
         raise InputError(f"{paths[0]} is empty. Write it with fairseq-generate --nbest-out.")
-    return Output(paths[0], [replies[id] for id in sorted(replies)], *settings[1:])
+    return Output(paths[0], [replies[id] for id in sorted(replies)], *settings[1:], first_origin)
 
 
 def _records(path: Path) -> Iterator[tuple[int, Any]]:
@@ -58,6 +60,12 @@ def _reply(record: Any) -> Reply:
         context=[_typed(turn, str) for turn in _typed(record["context"], list)],
         hypotheses=sorted(hypotheses, key=lambda hypothesis: -(hypothesis.terms[0] or 0)),
     )
+
+
+def _origin(record: Any) -> Origin | None:
+    if "system" not in record:
+        return None
+    return Origin(_typed(record["system"], str), _typed(record["data"], str))
 
 
 def _hypothesis(entry: Any) -> Hypothesis:

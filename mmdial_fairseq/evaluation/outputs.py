@@ -8,11 +8,18 @@ from pathlib import Path
 from mmdial_fairseq.data.vocabulary import SEPARATOR
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.nbest import read_nbest
-from mmdial_fairseq.evaluation.replies import Output, Reply, check_same_replies
+from mmdial_fairseq.evaluation.replies import (
+    Origin,
+    Output,
+    Reply,
+    check_one_run,
+    check_same_replies,
+)
 from mmdial_fairseq.reading import read_lines
 
 # S-7<tab>context, T-7<tab>reference or D-7<tab>score<tab>reply. Editors strip a final tab.
 TAGGED_LINE = re.compile(r"(?:([ST])-(\d{1,12})|(D)-(\d{1,12})\t[^\t]+)(?:\t(.*))?", re.DOTALL)
+ORIGIN_LINE = re.compile(r"\| system ([0-9a-f]{12}), data ([0-9a-f]{8})\s*$")
 STARTED, FINISHED = "| loading model(s) from", "| Translated "
 
 
@@ -60,11 +67,14 @@ def read_plain(hypotheses: Path, references: Path) -> Output:
 
 def _parse_generated(path: Path, lines: list[str]) -> Output:
     found: dict[str, dict[int, str]] = {"S": {}, "T": {}, "D": {}}
-    log = []
+    log, origins = [], []
     for number, line in enumerate(lines, 1):
         match = TAGGED_LINE.fullmatch(line)
         if match is None:
             log.append(line)
+            if stated := ORIGIN_LINE.search(line):
+                origins.append(Origin(*stated.groups()))
+                check_one_run(origins[0], origins[-1], f"{path}, line {number}")
             continue
         tag, id = match[1] or match[3], int(match[2] or match[4])
         if tag == "T" and id in found["T"]:
@@ -78,6 +88,11 @@ def _parse_generated(path: Path, lines: list[str]) -> Output:
 
     if logged(STARTED) > logged(FINISHED):
         raise InputError(f"{path}: fairseq-generate did not finish. Run it again.")
+    if 0 < len(origins) < logged(STARTED):
+        raise InputError(
+            f"{path}: only some of its runs name their system, so another release of "
+            "mmdial_fairseq made the others. Join only the shards of one run."
+        )
     if not found["D"]:
         raise InputError(
             f"{path}: no D- lines. Expected what fairseq-generate prints without --quiet, or an "
@@ -88,11 +103,12 @@ def _parse_generated(path: Path, lines: list[str]) -> Output:
             f"{path}: id {min(unpaired)} needs both a T- and a D- line. "
             "Give the whole output of fairseq-generate."
         )
-    return Output(path, _join_episodes(found), pretokenized=logged("text is pretokenized") > 0)
+    pretokenized = logged("text is pretokenized") > 0
+    return Output(path, _join_episodes(found), pretokenized, origin=next(iter(origins), None))
 
 
 def _join_episodes(found: dict[str, dict[int, str]]) -> list[Reply]:
-    """A reply continues an episode when its context ends with the reference before it."""
+    """A reply continues an episode when its context has the reference before it."""
     replies: list[Reply] = []
     for id, reference in sorted(found["T"].items()):
         reference = reference.replace("<<unk>>", "<unk>")  # fairseq escapes it in T- lines alone
@@ -100,7 +116,7 @@ def _join_episodes(found: dict[str, dict[int, str]]) -> list[Reply]:
         if id in found["S"]:
             source = found["S"][id]
             reply.context = [turn.strip() for turn in source.split(SEPARATOR)] if source else []
-        if replies and reply.context and reply.context[-1] == replies[-1].reference:
+        if replies and replies[-1].reference in (reply.context or ()):
             reply.episode = replies[-1].episode
         replies.append(reply)
     return replies

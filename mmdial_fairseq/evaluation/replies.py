@@ -1,5 +1,7 @@
 """What a system replied, whichever kind of file it was read from."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +33,13 @@ class Reply:
         return bool(self.hypotheses) and self.hypotheses[0].text != self.text
 
 
+class Origin(NamedTuple):
+    """Digests of what generated an output: the models with their flags, and the split's text."""
+
+    system: str
+    data: str
+
+
 @dataclass
 class Output:
     """A system's replies, in the order of their ids."""
@@ -39,10 +48,19 @@ class Output:
     replies: list[Reply]
     pretokenized: bool = False
     split: str | None = None  # if the file says
+    origin: Origin | None = None  # likewise
 
     @property
     def episodes(self) -> np.ndarray:
         return np.array([reply.episode for reply in self.replies])
+
+    @property
+    def looks_tokenized(self) -> bool:
+        """Most references end in a mark after a space: full stops too, unlike in French."""
+        ends = Counter(reply.reference.rstrip()[-2:] for reply in self.replies)
+        attached = sum(count for end, count in ends.items() if re.fullmatch(r"\w\.", end))
+        apart = ends[" ."] + ends[" ?"] + ends[" !"]
+        return apart > len(self.replies) / 2 and ends[" ."] > 10 * attached
 
     def sample(self, size: int, seed: int) -> list[int]:
         """The places of up to `size` replies, in random order."""
@@ -55,10 +73,40 @@ class Output:
         return f"{episodes:,} {'episodes' if episodes < len(self.replies) else 'replies'}"
 
 
+def stock_reply(replies: Sequence[Reply]) -> tuple[str, int] | None:
+    """The text given to most contexts and how often, unless it is the true reply as often."""
+    ((text, count),) = Counter(reply.text for reply in replies).most_common(1)
+    deserved = sum(reply.reference == text for reply in replies)
+    return (text, count) if count > max(len(replies) / 2, deserved, 1) else None
+
+
 def term_names(terms: int) -> list[str]:
     """What each of `--mi-weights` weighs."""
     visual = ["visual"] if terms == 3 else [f"visual {n}" for n in range(1, terms - 1)]
     return ["forward", "backward", *visual]
+
+
+def check_one_run(first: Origin | None, other: Origin | None, place: str) -> None:
+    """Parts of one output must have one origin. `place` is where `other` was read."""
+    if first == other:
+        return
+    if first is None or other is None:
+        cause = "another release of mmdial_fairseq"
+    elif first.data != other.data:
+        cause = f"other data ({first.data}, then {other.data})"
+    else:
+        cause = f"another model or other flags (system {first.system}, then {other.system})"
+    raise InputError(f"{place}: here begin replies from {cause}. Join only the shards of one run.")
+
+
+def check_whole(output: Output) -> None:
+    """A score stands for its split only if no shard is missing."""
+    ids = [reply.id for reply in output.replies]
+    if skipped := ids[-1] + 1 - len(ids):
+        raise InputError(
+            f"{output.path} skips {skipped:,} of the ids up to {ids[-1]}. Join all its shards with "
+            f"cat, or give --partial to score only these {len(ids):,} replies."
+        )
 
 
 def check_same_replies(outputs: Sequence[Output]) -> None:
@@ -79,3 +127,10 @@ def check_same_replies(outputs: Sequence[Output]) -> None:
                     f"in {first.path} it is {expected.reference!r}. "
                     "Give outputs for the same split of the same data."
                 )
+    known = {output.origin.data: output.path for output in outputs if output.origin}
+    if len(known) > 1:
+        sources = ", ".join(f"{path} from data {data}" for data, path in known.items())
+        raise InputError(
+            f"The systems answered different contexts: {sources}. "
+            "Give outputs for the same split of the same data."
+        )

@@ -1,6 +1,6 @@
 """The paper's table of automatic metrics, beside a baseline that needs no model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -25,13 +25,3 @@ def score_systems(systems: Mapping[str, Output], *, pretokenized: bool) -> dict[
     )
     rows = np.arange(len(texts) * len(first.replies)).reshape(len(texts), -1)
     return {name: candidates.estimate(rows[n], first.episodes) for n, name in enumerate(texts)}
-
-
-def caveats(output: Output, *, pretokenized: bool) -> Iterator[str]:
-    """Signs that the scores are not those that the user is after."""
-    replies = output.replies
-    if missing := replies[-1].id + 1 - len(replies):
-        yield f"{output.path} skips {missing:,} ids. If it is one shard, add the others."
-    spaced = sum(reply.reference.endswith((" .", " ?", " !")) for reply in replies)
-    if not pretokenized and spaced > len(replies) / 2:
-        yield f"{output.path}: the references look tokenised. If they are, use --tokenize none."

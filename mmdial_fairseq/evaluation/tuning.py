@@ -1,7 +1,7 @@
 """Search the weights of Eq. 10 and 11 on stored N-best lists, without running a model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import permutations
 from math import comb
@@ -9,7 +9,7 @@ from math import comb
 import numpy as np
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.evaluation.replies import Output
+from mmdial_fairseq.evaluation.replies import Output, Reply
 from mmdial_fairseq.metrics.bootstrap import Scores
 from mmdial_fairseq.metrics.text import Candidates
 
@@ -19,10 +19,18 @@ MOVES = (10, 5, 2, 1)
 
 
 @dataclass(frozen=True)
+class Choice:
+    """The replies that some weights choose, and their scores."""
+
+    replies: list[Reply]
+    scores: Scores
+
+
+@dataclass(frozen=True)
 class Tuning:
     weights: list[float]
-    forward_only: Scores
-    tuned: Scores
+    forward_only: Choice
+    tuned: Choice
 
     @property
     def mi_weights(self) -> str:
@@ -51,6 +59,11 @@ class _Lists:
 
 def tune(output: Output, metric: str, *, pretokenized: bool, min_dist2: float = 0) -> Tuning:
     """The weights that maximise `metric`, among those whose Dist-2 reaches `min_dist2`."""
+    if output.split == "test":
+        raise InputError(
+            f"{output.path} is of the test split, whose scores weights tuned on it would flatter. "
+            "Write the lists with --gen-subset valid."
+        )
     lists = _Lists(output)
     scorers = int(lists.given.sum())
     if scorers == 1:
@@ -58,8 +71,9 @@ def tune(output: Output, metric: str, *, pretokenized: bool, min_dist2: float = 
             f"{output.path} has only forward scores, so there is nothing to weigh. "
             "Write it with --backward-model, --discriminator or both."
         )
+    texts = [h.text for reply in output.replies for h in reply.hypotheses]
     candidates = Candidates(
-        [h.text for reply in output.replies for h in reply.hypotheses],
+        texts,
         [reply.reference for reply in output.replies for _ in reply.hypotheses],
         pretokenized=pretokenized,
     )
@@ -84,10 +98,13 @@ def tune(output: Output, metric: str, *, pretokenized: bool, min_dist2: float = 
 
     weights = np.zeros(len(lists.given))
     weights[lists.given] = np.array(best) / 100
-    forward_only, tuned = (
-        candidates.estimate(lists.choose(point), output.episodes) for point in (grid[0], best)
-    )
-    return Tuning(weights.tolist(), forward_only, tuned)
+
+    def choice(point: Percentages) -> Choice:
+        rows = lists.choose(point)
+        chosen = [replace(r, text=texts[row]) for r, row in zip(output.replies, rows, strict=True)]
+        return Choice(chosen, candidates.estimate(rows, output.episodes))
+
+    return Tuning(weights.tolist(), choice(grid[0]), choice(best))
 
 
 def _spacing(scorers: int) -> int:

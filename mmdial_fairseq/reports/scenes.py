@@ -15,7 +15,8 @@ from mmdial_fairseq.vision.image_lists import turn_images
 class Scenes:
     """What `scene.html` shows: at most `turns` of context, with frames if there is a `raw`."""
 
-    def __init__(self, output: Output, raw: Path | None, split: str, turns: int):
+    def __init__(self, output: Output, raw: Path | None, split: str | None, turns: int):
+        split = split or output.split or "test"
         self._turns = turns
         self._frames = _find_frames(output, raw, split, turns) if raw else {}
 

@@ -10,6 +10,9 @@ from mmdial_fairseq.data.openvidial.judged import JudgedDataset
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
 from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.data.vocabulary import EOS, PAD
+from mmdial_fairseq.evaluation.adversarial import _shares
+from mmdial_fairseq.metrics.bootstrap import bootstrap
+from mmdial_fairseq.reports.adversarial import adversarial_tables
 from tests.commands import refused, run
 from tests.evaluation.outputs import saying, write_generated
 
@@ -31,6 +34,20 @@ def test_a_dull_system_is_caught_and_both_controls_hold(scenes, tmp_path):
     assert dull["taken_for_human"] == pytest.approx(1 - dull["caught"])
     assert human["accuracy"] == pytest.approx(0.5, abs=0.1)
     assert random["intervals"]["accuracy"][0] > 0.6
+    assert [row["judge_guesses"] for row in (dull, human, random)] == [False, True, False]
+
+
+def test_the_way_that_a_guessing_judge_leans_is_not_shown_as_a_result():
+    human = np.random.default_rng(0).integers(2, size=400)
+
+    def judged_as(verdicts):
+        return bootstrap(np.eye(4)[2 * human + verdicts], _shares, np.arange(400) // 4)
+
+    scores = {"a": judged_as(0), "b": judged_as(1), "c": judged_as(human)}
+    table, tests = adversarial_tables(scores, ["a", "b"], 100)
+
+    assert [row[1] for row in table.rows] == ["judge guesses", "judge guesses", "0.000"]
+    assert tests.header == ["Minus a", "Judge's accuracy"]
 
 
 def test_outputs_of_the_wrong_split_and_bad_flags_are_refused(scenes, tmp_path):

@@ -33,3 +33,15 @@ def test_replies_are_found_with_or_without_first_turns(ids, positions):
     replies = [Reply(id, "", f"turn {p} .", 0) for id, p in zip(ids, positions, strict=True)]
     found = locate_replies(Output(Path(), replies), np.array([3, 1, 2]), "turn {}.".format, "")
     assert found.tolist() == list(positions)
+
+
+def test_one_other_reference_is_noticed_and_unknown_words_are_not():
+    def locate(reference):
+        replies = [Reply(id, "", f"turn {id + 1} is here", 0) for id in range(20)]
+        replies[7].reference = reference
+        return locate_replies(Output(Path(), replies), np.array([21]), "turn {} is here".format, "")
+
+    assert locate("<unk> 8 is <unk>").tolist() == list(range(1, 21))
+    for other in ("turn 8 is there", "<unk> 9 is <unk>"):
+        with pytest.raises(InputError, match="see id 7"):
+            locate(other)

@@ -52,8 +52,8 @@ def test_weights_are_as_good_as_a_literal_grid_search(tmp_path, discriminators, 
     tuning = tuned(tmp_path, rows)
 
     assert sum(tuning.weights) == pytest.approx(1)
-    assert tuning.tuned["bleu2"].value == pytest.approx(literal_bleu2(rows, tuning.weights))
-    assert tuning.tuned["bleu2"].value >= max(literal_bleu2(rows, w) for w in grid) - 1e-9
+    assert tuning.tuned.scores["bleu2"].value == pytest.approx(literal_bleu2(rows, tuning.weights))
+    assert tuning.tuned.scores["bleu2"].value >= max(literal_bleu2(rows, w) for w in grid) - 1e-9
 
 
 def test_shards_tune_as_the_whole_file_does(tmp_path):
@@ -65,7 +65,6 @@ def test_shards_tune_as_the_whole_file_does(tmp_path):
     alone = run("mmdial tune --metric dist1 --json", shards[1])
 
     assert printed.splitlines()[-1] == f"--mi-weights {expected.mi_weights}"
-    assert "skips 15 ids" in alone.err
     assert json.loads(alone.out)["dist1"] > json.loads(alone.out)["forward_only"]["dist1"]
 
 
@@ -74,7 +73,7 @@ def test_ties_go_to_the_beams_order_and_to_plain_beam_search(tmp_path):
     assert tuned(tmp_path, rows).mi_weights == "1,0,0"
 
     rows = records(EPISODES, lambda _, truth: [(truth, -2, -1, None), ("no no", -1, -1, None)])
-    assert tuned(tmp_path, rows).tuned["bleu2"].value == 0
+    assert tuned(tmp_path, rows).tuned.scores["bleu2"].value == 0
 
 
 def test_a_scorer_left_out_gets_no_weight(tmp_path):
@@ -91,7 +90,7 @@ def test_a_floor_on_dist2_costs_as_little_bleu_as_it_can(tmp_path):
     rows = records(episodes, hypotheses)
 
     assert tuned(tmp_path, rows).mi_weights == "1,0,0"
-    assert tuned(tmp_path, rows, min_dist2=0.19).tuned["bleu2"].value == pytest.approx(85)
+    assert tuned(tmp_path, rows, min_dist2=0.19).tuned.scores["bleu2"].value == pytest.approx(85)
     with pytest.raises(InputError, match=r"highest found is 0\.0500"):
         tuned(tmp_path, records(episodes, lambda _, t: [(t, -1, -1, None)]), min_dist2=0.1)
 
@@ -101,10 +100,24 @@ def test_forward_scores_alone_cannot_be_tuned(tmp_path):
         tuned(tmp_path, records())
 
 
-def test_shards_of_two_splits_are_refused_and_tuning_on_test_is_questioned(tmp_path):
+def test_shards_of_two_splits_are_refused_and_so_is_tuning_on_test(tmp_path):
     rows = records(hypotheses=lambda id, reference: [(reference, -1.0, -1.0, None)])
     valid = write_nbest(tmp_path / "0.jsonl", [{**row, "split": "valid"} for row in rows[:3]])
     test = write_nbest(tmp_path / "1.jsonl", [{**row, "split": "test"} for row in rows[3:]])
     assert "1.jsonl, line 1: its split" in refused("mmdial tune", valid, test)
-    assert "Tune on valid" in run("mmdial tune", test).err
-    assert "Tune on valid" not in run("mmdial tune", valid).err
+    assert "--gen-subset valid" in refused("mmdial tune", test)
+    assert run("mmdial tune", valid).err == ""
+
+
+@pytest.mark.parametrize(("forward", "who"), [(-1, "without MI"), (-9, "with MI")])
+def test_one_reply_for_every_context_is_pointed_out(tmp_path, forward, who):
+    rows = records(
+        EPISODES, lambda id, _: [("and too", forward, -1, None), (f"x{id}", -5, -9, None)]
+    )
+
+    result = run(
+        "mmdial tune --json", write_nbest(tmp_path / "valid.jsonl", rows), "--metric rouge1"
+    )
+
+    assert f"{who} gave the same reply, 'and too', to 30 of 30 contexts" in result.err
+    assert json.loads(result.out)["stock_reply"] == {"text": "and too", "count": 30}

@@ -49,6 +49,13 @@ def test_the_list_shows_where_mi_changed_the_choice(tmp_path, systems, open_page
     )
 
 
+def test_an_nbest_file_knows_its_split(tmp_path):
+    rows = [row | {"split": "valid"} for row in records(HOSTILE_EPISODES)]
+    raw, out = write_raw(tmp_path / "raw", "valid"), tmp_path / "report.html"
+    run("mmdial report", write_nbest(tmp_path / "n.jsonl", rows), "--raw", raw, "--out", out)
+    assert "data:image/jpeg" in out.read_text(encoding="utf-8")
+
+
 def test_faults_are_named_and_leave_the_earlier_page(tmp_path, systems):
     raw, out = write_raw(tmp_path / "raw"), tmp_path / "report.html"
     out.write_text("earlier")
