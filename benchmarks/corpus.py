@@ -37,9 +37,9 @@ def write_text(
 
 
 def write_features(raw: Path, split: str, turns: int, *, sparse: bool = False) -> None:
-    """float32 at the authors' sizes. A sparse file takes no disk, and reads as missing images."""
+    """float32 at the authors' sizes. A sparse file takes no disk: all but one image are missing."""
     for kind, shape in {"features": FEATURES, "objects": OBJECTS}.items():
         path = raw / f"{split}.{kind}.npy"
         array = np.lib.format.open_memmap(path, "w+", np.float32, (turns, *shape))
-        if not sparse:
-            np.random.default_rng(0).random(out=array, dtype=np.float32)
+        rng = np.random.default_rng(list(split.encode()))
+        rng.random(out=array[:1] if sparse else array, dtype=np.float32)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mmdial_fairseq.errors import InputError
@@ -37,51 +37,60 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def staged_directory(
-    path: Path, seal: str | None = None, *, adding: bool = False
-) -> Iterator[Path]:
-    """Yield a scratch directory whose entries become those of `path` if the block succeeds.
+def locked_directory(path: Path, seal: str) -> Iterator[None]:
+    """Be the only writer of a directory, new or not, from first reading it to the last write.
 
-    Other entries of an existing `path` stay. `seal` names the file that marks the directory as
-    whole. It arrives last and, unless we are only `adding`, the old one goes first.
+    A `staged_directory` that was killed while its finished files were moving in is completed.
     """
-    path = path.resolve()
+    from filelock import FileLock
+
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Name a directory to write.")
-    finish_staging(path, seal)
-    for leftover in (_scratch(path, path), _scratch(path, path.parent)):
-        shutil.rmtree(leftover, ignore_errors=True)
-    # An existing directory may be a mount point, which nothing can be renamed into.
-    scratch = _scratch(path, path if path.is_dir() else path.parent)
-    scratch.mkdir(parents=True)
+    created = [folder for folder in (path, *path.parents) if not folder.exists()]
+    path.mkdir(parents=True, exist_ok=True)
+    lock = path / ".mmdial.lock"
+    with FileLock(lock):
+        try:
+            if (_scratch(path) / seal).exists():
+                (path / seal).unlink(missing_ok=True)
+                _move_in(_scratch(path), path, seal)
+            yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()
+                for folder in created:
+                    folder.rmdir()  # if nothing came of it
+
+
+@contextmanager
+def staged_directory(path: Path, seal: str, *, adding: bool = False) -> Iterator[Path]:
+    """Yield a scratch directory whose files move into a `locked_directory` if the block succeeds.
+
+    Other files stay, at any depth. `seal` names the file that marks the directory as whole. It is
+    to be written last, it arrives last and, unless we are only `adding`, the old one goes first.
+    """
+    scratch = _scratch(path)
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
     try:
         yield scratch
     except BaseException:
         shutil.rmtree(scratch, ignore_errors=True)
         raise
-    if path.exists():
-        if seal and not adding:
-            (path / seal).unlink(missing_ok=True)
-        _move_in(scratch, path, seal)
-    else:
-        scratch.rename(path)
-
-
-def finish_staging(path: Path, seal: str | None) -> None:
-    """Complete a `staged_directory` that was killed while its finished files were moving in."""
-    scratch = _scratch(path.resolve(), path)
-    if seal and (scratch / seal).exists():
+    if not adding:
         (path / seal).unlink(missing_ok=True)
-        _move_in(scratch, path, seal)
+    _move_in(scratch, path, seal)
 
 
-def _scratch(path: Path, within: Path) -> Path:
-    return within / f".{path.name}.partial"
+def _scratch(path: Path) -> Path:
+    """Inside it: it may be a mount point, which nothing can be renamed into."""
+    return path / f".{path.resolve().name}.partial"
 
 
-def _move_in(scratch: Path, path: Path, seal: str | None) -> None:
+def _move_in(scratch: Path, path: Path, seal: str) -> None:
     for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == seal):
-        if entry.is_dir():
-            shutil.rmtree(path / entry.name, ignore_errors=True)
-        entry.replace(path / entry.name)
+        if entry.is_dir() and (path / entry.name).is_dir():
+            _move_in(entry, path / entry.name, seal)
+        else:
+            entry.replace(path / entry.name)
     scratch.rmdir()

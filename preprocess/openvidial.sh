@@ -7,7 +7,8 @@
 #   {train,valid,test}.origin.txt and .dialogue.jsonl
 #   feature_files.tar.gz, or the *.features.mmap files    for coarse_visual (optional)
 #   object_files.tar.gz                                   for fine_visual (optional)
-# The archives are unpacked in DOWNLOADS, and the features are read from there: keep them.
+# The archives are unpacked in DOWNLOADS, where no file is replaced. The features are read from
+# there: keep them.
 # The images themselves are needed only by `mmdial extract` and `mmdial report`.
 set -euo pipefail
 [ $# -ge 2 ] || { echo "usage: $0 DOWNLOADS DATA [FLAGS...]" >&2; exit 2; }
@@ -17,7 +18,12 @@ shift 2
 for archive in "$downloads"/{feature,object}_files.tar.gz; do
     if [ -f "$archive" ] && [ ! -f "$archive.unpacked" ]; then
         echo "Unpacking $archive ..."
-        tar -xzf "$archive" -C "$downloads" --wildcards '*.mmap*' --transform 's|.*/||'
+        mkdir -p "$archive.partial"
+        tar -xzf "$archive" -C "$archive.partial" --wildcards '*.mmap*' --transform 's|.*/||'
+        for file in "$archive.partial"/*; do
+            [ -e "$downloads/${file##*/}" ] || mv "$file" "$downloads"
+        done
+        rm -r "$archive.partial"
         touch "$archive.unpacked"
     fi
 done

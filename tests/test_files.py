@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.reading import read_jsonl, read_lines
-from mmdial_fairseq.writing import atomic_file, staged_directory
+from mmdial_fairseq.writing import atomic_file, locked_directory, staged_directory
 
 ANY = st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff"), min_size=1)
 WESTERN = st.text("abc ,.?", min_size=1).map(lambda text: f"café {text} don’t")
@@ -45,15 +45,16 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
 def test_a_staged_directory_replaces_its_own_entries_and_clears_a_killed_runs(tmp_path):
     data = tmp_path / "da[t]a"
     (data / ".da[t]a.partial").mkdir(parents=True)
-    for name in ("ours", "theirs", ".da[t]a.partial/stale"):
+    (data / "folder").mkdir()
+    for name in ("ours", "theirs", "folder/theirs", ".da[t]a.partial/stale"):
         (data / name).write_text("old")
-    with staged_directory(data) as staging:
-        (staging / "ours").write_text("new")
+    with locked_directory(data, "ours"), staged_directory(data, "ours") as staging:
+        (staging / "folder").mkdir()
+        for name in ("folder/new", "ours"):
+            (staging / name).write_text("new")
         assert (data / "ours").read_text() == "old"
-    assert {path.name: path.read_text() for path in data.iterdir()} == {
-        "ours": "new",
-        "theirs": "old",
-    }
+    files = {str(p.relative_to(data)): p.read_text() for p in data.rglob("*") if p.is_file()}
+    assert files == {"ours": "new", "theirs": "old", "folder/new": "new", "folder/theirs": "old"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

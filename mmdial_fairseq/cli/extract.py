@@ -109,7 +109,7 @@ def main(
         bool, Option("--skip-bad", help="Give missing and corrupt images rows of zeros.")
     ] = False,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace files made from other images or settings.")
+        bool, Option("--overwrite", help="Replace files extracted from other images or settings.")
     ] = False,
 ) -> None:
     """Compute the features that `prepare` reads. Run it again to resume.

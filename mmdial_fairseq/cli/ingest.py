@@ -42,20 +42,24 @@ def main(
         int, Option(min=16, help="Larger images are scaled down to this many pixels.")
     ] = 1280,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace an earlier RAW, and drop its features.")
+        bool,
+        Option("--overwrite", help="Replace an earlier corpus, and drop its extracted features."),
     ] = False,
 ) -> None:
     """Turn videos with subtitles, or chat logs, into a corpus for `extract` and `prepare`."""
     require_extra("av", "pysubs2")
-    from mmdial_fairseq.vision.ingest.corpus import check_target, write_corpus
+    from mmdial_fairseq.vision.ingest.corpus import SEAL, write_corpus
     from mmdial_fairseq.vision.ingest.division import assign_splits
+    from mmdial_fairseq.vision.ingest.earlier import require_target
     from mmdial_fairseq.vision.ingest.sources import open_sources
+    from mmdial_fairseq.writing import locked_directory
 
-    check_target(raw, overwrite=overwrite)
-    opened = open_sources(sources, pause, language)
-    unit = split_by or ("video" if len(opened) >= ENOUGH_VIDEOS else "episode")
-    assignment = assign_splits(opened, by_video=unit == "video", valid=valid, test=test, seed=seed)
-    splits = write_corpus(opened, assignment, raw, max_side)
+    with locked_directory(raw, SEAL):
+        require_target(raw, overwrite=overwrite)
+        opened = open_sources(sources, pause, language)
+        unit = split_by or ("video" if len(opened) >= ENOUGH_VIDEOS else "episode")
+        names = assign_splits(opened, by_video=unit == "video", valid=valid, test=test, seed=seed)
+        splits = write_corpus(opened, names, raw, max_side)
 
     rows = [
         [split.name, *(f"{len(n):,}" for n in (split.episodes, split.turns, split.without_image))]

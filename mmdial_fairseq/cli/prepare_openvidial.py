@@ -14,7 +14,7 @@ def main(
         Option(min=1, help="Symbols to learn. Default: 30,000, or fewer for a small corpus."),
     ] = None,
     tokenizer_from: Annotated[
-        Path | None, Option(help="Reuse the vocabulary of this DATA, to fine-tune its models.")
+        Path | None, Option(help="Take the vocabulary of this DATA or checkpoint, to fine-tune.")
     ] = None,
     pretokenized: Annotated[
         bool, Option("--pretokenized", help="The text is already tokenized: BLEU must not redo it.")

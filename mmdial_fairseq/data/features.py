@@ -2,9 +2,10 @@
 
 import math
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,11 +13,14 @@ import h5py
 import numpy as np
 from numpy.lib.format import open_memmap
 
+from mmdial_fairseq.data.places import BLOCK, sampled_checksum
 from mmdial_fairseq.data.provenance import extractor_difference, parse_extractor
 from mmdial_fairseq.errors import InputError
 
 MAX_REGIONS = 256
 FLOAT16_MAX = float(np.finfo(np.float16).max)
+ID_COLUMNS = ("image_id", "image_ids")
+_SAMPLED_BLOCKS = 256
 
 
 class FeatureStore(Protocol):
@@ -61,6 +65,8 @@ class FeatureFile:
     dataset: str | None = None  # its name in an HDF5 file
     mask: Path | None = None  # headerless booleans (N, K) that mark the real regions
     extractor: dict[str, Any] = field(default_factory=dict)
+    # As prepared: a number of blocks, their checksum, and that of the mask or the image ids.
+    fingerprint: tuple[int, ...] = ()
 
     @classmethod
     def open(cls, path: Path, *datasets: str) -> FeatureFile:
@@ -108,8 +114,13 @@ class FeatureFile:
         self._refuse_overflow(values, rows)
         return values
 
+    def fingerprinted(self) -> FeatureFile:
+        """With an identity that costs 16 MB of reading at any size, and that any copy shares."""
+        blocks = min(_SAMPLED_BLOCKS, math.ceil(self.path.stat().st_size / BLOCK))
+        return replace(self, fingerprint=self._fingerprint(blocks))
+
     def verify(self) -> None:
-        """Refuse a file that has gone, changed its shape or been made by another network."""
+        """Refuse a file that has gone, or is not the one that was prepared."""
         with self._array():
             now = self.open(self.path, self.dataset).extractor if self.dataset else {}
         if difference := extractor_difference(now, self.extractor):
@@ -117,6 +128,22 @@ class FeatureFile:
                 f"{self.path}: it was made with {difference[0]}, but with {difference[1]} when "
                 "DATA was prepared. Restore the file, or run `mmdial prepare` again."
             )
+        then = self.fingerprint
+        if then and self._fingerprint(then[0])[: len(then)] != then:
+            raise InputError(
+                f"{self.path}: it is not the file that DATA was prepared with. Restore that file "
+                "or, if this one belongs to the same dialogs, run `mmdial prepare` again with it."
+            )
+
+    def _fingerprint(self, blocks: int) -> tuple[int, ...]:
+        if self.dataset:
+            ids = read_column(self.path, *ID_COLUMNS)
+            extra = zlib.crc32(
+                repr(ids.tolist()).encode() if ids.dtype.hasobject else ids.tobytes()
+            )
+        else:
+            extra = sampled_checksum(self.mask, blocks) if self.mask else 0
+        return blocks, sampled_checksum(self.path, blocks), extra
 
     @contextmanager
     def _array(self) -> Iterator[Any]:
@@ -148,6 +175,12 @@ class FeatureFile:
                 f"{self.path}, row {rows[fine.argmin()]}: it holds NaN, infinity or a value beyond "
                 f"±{FLOAT16_MAX:.0f}. Extract that row again, or zero it to mark it as missing."
             )
+
+
+def read_column(path: Path, *names: str) -> np.ndarray:
+    """A dataset with one value an image, under the first of these names that the file has."""
+    with _naming_faults(path), h5py.File(path, "r", locking=False) as file:
+        return np.atleast_1d(next((file[name][()] for name in names if name in file), []))
 
 
 def require_float16_range(values: np.ndarray, what: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mmdial_fairseq.data.features import FeatureFile
-from mmdial_fairseq.data.places import Places
+from mmdial_fairseq.data.places import follow, ways_to
 from mmdial_fairseq.data.vocabulary import Vocabulary, read_symbols
 from mmdial_fairseq.errors import DamagedDirectory, InputError
 from mmdial_fairseq.writing import write_text
@@ -36,17 +36,19 @@ class Manifest:
     vocabulary: Vocabulary
     splits: dict[str, Split] = field(default_factory=dict)
     extra: dict[str, Any] = field(default_factory=dict)
-    # entry of the directory -> its CRC-32. Features have none: they are too large to read whole.
+    # entry of the directory -> its CRC-32. Feature files have fingerprints instead.
     checksums: dict[str, int] = field(default_factory=dict)
+    written: set[str] = field(default_factory=set)  # every file that `prepare` has put there
 
     def record(self, *entries: Path) -> None:
         """Note the checksums of files or folders that are about to move into the directory."""
-        self.checksums |= {entry.name: _checksum(entry) for entry in entries}
+        self.checksums |= {entry.name: _checksum(entry, set()) for entry in entries}
 
     def verify(self, *names: str) -> None:
         """Refuse entries that have changed since they were recorded."""
         for name in names:
-            if name in self.checksums and _checksum(self.directory / name) != self.checksums[name]:
+            recorded = self.checksums.get(name)
+            if recorded is not None and _checksum(self.directory / name, self.written) != recorded:
                 raise InputError(
                     f"{self.directory / name} is damaged or missing: it is not as it was prepared. "
                     "Copy it again, or repeat the `mmdial prepare` that made it."
@@ -94,10 +96,10 @@ class Manifest:
                     f"{directory}: dict.txt or the tokenizer beside it is not the one that the "
                     "text was prepared with"
                 )
-            places = Places(directory, stored.get("samples", {}))
-            splits = {name: _load_split(places, s) for name, s in stored["splits"].items()}
-            checksums = stored.get("checksums", {})
-            return cls(directory, stored["task"], vocabulary, splits, stored["extra"], checksums)
+            samples = stored.get("samples", {})
+            splits = {n: _load_split(directory, s, samples) for n, s in stored["splits"].items()}
+            files = stored.get("checksums", {}), set(stored.get("written", []))
+            return cls(directory, stored["task"], vocabulary, splits, stored["extra"], *files)
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, OSError) as error:
             raise DamagedDirectory.because(
                 f"{directory} is damaged ({type(error).__name__}: {error})"
@@ -105,18 +107,17 @@ class Manifest:
 
     def save(self, staging: Path | None = None) -> None:
         """Write the manifest to its directory, or to one that is about to become it."""
-        places = Places(self.directory, {})
         stored = {
             "format": FORMAT,
             "task": self.task,
             "symbols": len(self.vocabulary),
             "tokenizer": self.vocabulary.tokenizer,
             "pretokenized": self.vocabulary.pretokenized,
-            "splits": {name: _store_split(places, s) for name, s in self.splits.items()},
+            "splits": {name: _store_split(self.directory, s) for name, s in self.splits.items()},
             "extra": self.extra,
             "vocabulary_checksum": self.vocabulary.checksum,
             "checksums": self.checksums,
-            "samples": places.samples,
+            "written": sorted(self.written),
         }
         write_text((staging or self.directory) / MANIFEST, json.dumps(stored, indent=1) + "\n")
 
@@ -125,19 +126,22 @@ def tokenizer_file(tokenizer: str) -> str:
     return TOKENIZER_MODEL if tokenizer == "sentencepiece" else "codes.bpe"
 
 
-def _checksum(entry: Path) -> int:
+def _checksum(entry: Path, written: set[str]) -> int:
+    """Of a file, or of a folder's arrays: those in `written`, if it lists any."""
+    arrays = sorted(entry.glob("[!.]*.npy"))
+    arrays = [path for path in arrays if f"{entry.name}/{path.name}" in written] or arrays
     checksum = 0
-    for path in [entry] if entry.is_file() else sorted(entry.glob("[!.]*.npy")):
+    for path in [entry] if entry.is_file() else arrays:
         with path.open("rb") as file:
             while block := file.read(2**20):
                 checksum = zlib.crc32(block, checksum)
     return checksum
 
 
-def _store_split(places: Places, split: Split) -> dict[str, Any]:
+def _store_split(directory: Path, split: Split) -> dict[str, Any]:
     def store(file: FeatureFile) -> dict[str, Any]:
-        mask = file.mask and places.store(file.mask)
-        return {**vars(file), "path": places.store(file.path), "mask": mask}
+        mask = file.mask and ways_to(file.mask, directory)
+        return {**vars(file), "path": ways_to(file.path, directory), "mask": mask}
 
     features = {
         name: {kind: store(file) for kind, file in files.items()}
@@ -146,10 +150,15 @@ def _store_split(places: Places, split: Split) -> dict[str, Any]:
     return {"counts": split.counts, "features": features, "extra": split.extra}
 
 
-def _load_split(places: Places, stored: dict[str, Any]) -> Split:
+def _load_split(directory: Path, stored: dict[str, Any], samples: dict[str, int]) -> Split:
+    """Some manifests have `samples` for fingerprints: by path, a checksum of four blocks."""
+
     def load(file: dict[str, Any]) -> FeatureFile:
-        file["path"] = places.find(file["path"])
-        file["mask"] = file["mask"] and places.find(file["mask"])
+        ways = file["path"]
+        sample = (4, samples[ways[0]]) if ways[0] in samples else ()
+        file["fingerprint"] = tuple(file.get("fingerprint", sample))
+        file["path"] = follow(ways, directory, file["fingerprint"])
+        file["mask"] = file["mask"] and file["path"].with_name(Path(file["mask"][0]).name)
         return FeatureFile(**{**file, "shape": tuple(file["shape"])})
 
     features = {

@@ -8,6 +8,7 @@ import numpy as np
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.prepare.features import blocks
 
+SHARED_SHOWN = 3  # of the episodes or images that two splits share
 _SAMPLE, _STRETCH = 1000, 10  # rows read by default, in stretches so that repeated frames show
 
 

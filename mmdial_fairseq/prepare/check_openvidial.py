@@ -8,21 +8,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from mmdial_fairseq.data.manifest import Manifest
-from mmdial_fairseq.data.openvidial.directory import load_turns
+from mmdial_fairseq.data.openvidial.directory import by_position, load_turns
+from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.data.vocabulary import UNK
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.prepare.check import Survey, describe_lengths
-from mmdial_fairseq.prepare.openvidial.visual import require_alike
+from mmdial_fairseq.prepare.check import SHARED_SHOWN, Survey, describe_lengths
+from mmdial_fairseq.prepare.features import require_alike
 
 
 def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
     yield f"vocabulary: {len(manifest.vocabulary):,} symbols ({manifest.vocabulary.tokenizer})"
-    episodes = {}
+    texts = {}
     rows: defaultdict[str, dict[str, set[bytes]]] = defaultdict(dict)  # input -> split -> digests
     for name, split in manifest.splits.items():
-        turns = load_turns(manifest, name)
-        episodes[name] = _fingerprints(turns)
+        turns = texts[name] = load_turns(manifest, name)
         unknown = np.count_nonzero(turns.tokens == UNK) / max(1, len(turns.tokens) - len(turns))
         yield f"{name}: {len(turns):,} turns in {len(turns.episode_sizes):,} episodes"
         yield "  " + describe_lengths("turns an episode", turns.episode_sizes)
@@ -35,24 +35,36 @@ def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
                 label, survey = f"{kind} ({feature_set})", Survey.of(file, everything=everything)
                 rows[label][name] = survey.digests
                 yield f"  {label}: {survey}"
+            by_position(manifest, name, files, turns)
     require_alike(manifest.splits)
-    for one, other in itertools.combinations(episodes, 2):
-        yield f"episodes in both {one} and {other}: {len(episodes[one] & episodes[other]):,}"
     for label, digests in rows.items():
         for one, other in itertools.combinations(digests, 2):
             if shared := len(digests[one] & digests[other]):
-                same = digests[one] == digests[other]
-                doubt = ", which is all of them. Is one file the other split's?" * same
-                yield f"rows of {label} in both {one} and {other}: {shared:,}{doubt}"
+                yield f"rows of {label} in both {one} and {other}: {shared:,}"
+    yield from _shared_episodes(texts, Tokenizer.of(manifest.vocabulary))
 
 
-def _fingerprints(turns: Turns) -> set[bytes]:
-    """Of each episode with a reply in it. Single turns coincide by chance."""
-    ends = np.cumsum(turns.episode_sizes)
-    return {
-        hashlib.blake2b(
-            turns.tokens[turns.starts[end - size] : turns.starts[end]].tobytes()
-        ).digest()
-        for end, size in zip(ends, turns.episode_sizes, strict=True)
-        if size > 1
-    }
+def _shared_episodes(texts: dict[str, Turns], tokenizer: Tokenizer) -> Iterator[str]:
+    """Real corpora repeat short exchanges, so this is no fault. The longest are named."""
+    episodes = {name: _episodes(turns) for name, turns in texts.items()}
+    for one, other in itertools.combinations(texts, 2):
+        shared = [digest for digest in episodes[one] if digest in episodes[other]]
+        shared.sort(key=lambda digest: -len(episodes[one][digest]))
+        yield f"episodes in both {one} and {other}: {len(shared):,}"
+        for digest in shared[:SHARED_SHOWN]:
+            here, there = episodes[one][digest], episodes[other][digest]
+            opening = tokenizer.to_text(texts[one][here[0]])
+            yield (
+                f"  {len(here):,} turns, from line {texts[one].ids[here[0]] + 1} of {one} and "
+                f'line {texts[other].ids[there[0]] + 1} of {other}: "{opening[:60]}"'
+            )
+
+
+def _episodes(turns: Turns) -> dict[bytes, range]:
+    """The positions of each episode with a reply, by its text. Single turns coincide by chance."""
+    episodes: dict[bytes, range] = {}
+    for start, end in itertools.pairwise([0, *np.cumsum(turns.episode_sizes).tolist()]):
+        if end - start > 1:
+            tokens = turns.tokens[turns.starts[start] : turns.starts[end]]
+            episodes.setdefault(hashlib.blake2b(tokens.tobytes()).digest(), range(start, end))
+    return episodes

@@ -8,10 +8,11 @@ import numpy as np
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.visdial.corpus import Corpus
 from mmdial_fairseq.data.visdial.layout import dialogs_path, load_corpus, load_vectors
-from mmdial_fairseq.data.visdial.regions import rows_of
+from mmdial_fairseq.data.visdial.regions import split_regions
 from mmdial_fairseq.data.vocabulary import UNK
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.prepare.check import Survey, describe_lengths
+from mmdial_fairseq.prepare.check import SHARED_SHOWN, Survey, describe_lengths
+from mmdial_fairseq.prepare.features import require_alike
 
 
 def split_summary(manifest: Manifest, name: str) -> Iterator[str]:
@@ -48,10 +49,12 @@ def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
         for feature_set, files in split.features.items():
             for kind, file in files.items():
                 yield f"  {kind} ({feature_set}): {Survey.of(file, everything=everything)}"
-                rows_of(file.path, images[name])
+            split_regions(manifest, name, files, images[name])
+    require_alike(manifest.splits)
     for one, other in combinations(images, 2):
         shared = np.intersect1d(images[one], images[other])
         yield f"images in both {one} and {other}: {len(shared):,}"
+        yield from (f"  image {image_id}" for image_id in shared[:SHARED_SHOWN])
 
 
 def _is_consistent(corpus: Corpus, symbols: int) -> bool:

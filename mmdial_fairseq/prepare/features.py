@@ -12,7 +12,9 @@ import h5py
 import numpy as np
 
 from mmdial_fairseq.console import track
-from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.features import ID_COLUMNS, FeatureFile, read_column
+from mmdial_fairseq.data.manifest import Split
+from mmdial_fairseq.data.provenance import extractor_difference
 from mmdial_fairseq.errors import InputError
 
 _BLOCK = 2**24  # values read at a time
@@ -36,6 +38,26 @@ def check_values(file: FeatureFile) -> None:
     if math.prod(file.shape) <= _SMALL:
         for rows in blocks(file):
             file.read(rows)
+
+
+def require_alike(splits: dict[str, Split]) -> None:
+    """Refuse splits whose features cannot feed one model."""
+    first: dict[tuple[str, str], FeatureFile] = {}
+    for split in splits.values():
+        for name, files in split.features.items():
+            for kind, file in files.items():
+                other = first.setdefault((name, kind), file)
+                if other.width != file.width:
+                    raise InputError(
+                        f"{file.path}: its {kind} are {file.width} wide, but those of "
+                        f"{other.path.name} are {other.width}. One is cut off, of another split "
+                        "or from another extractor. Copy or extract it again."
+                    )
+                if difference := extractor_difference(file.extractor, other.extractor):
+                    raise InputError(
+                        f"{file.path}: its {kind} come from {difference[0]}, but those of "
+                        f"{other.path.name} from {difference[1]}. Extract both in the same way."
+                    )
 
 
 @contextmanager
@@ -63,6 +85,8 @@ def copy_features(file: FeatureFile, path: Path) -> FeatureFile:
         )
     with writing_hdf5(path) as copy:
         copy.attrs["extractor"] = json.dumps(file.extractor)
+        if file.dataset and (ids := read_column(file.path, *ID_COLUMNS)).size:
+            copy["image_id"] = ids
         dataset = copy.create_dataset("features", file.shape, np.float16)
         for rows, values in read_blocks(file, "Copying"):
             dataset[rows[0] : rows[-1] + 1] = torch.from_numpy(values).half().numpy()

@@ -17,7 +17,7 @@ from mmdial_fairseq.data.visdial.corpus import Corpus
 from mmdial_fairseq.data.visdial.dataset import ReadRegions, VisDialDataset
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN
 from mmdial_fairseq.data.visdial.layout import load_corpus, load_vectors
-from mmdial_fairseq.data.visdial.regions import RegionFiles
+from mmdial_fairseq.data.visdial.regions import split_regions
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.generation.best_answers import BestAnswers
 from mmdial_fairseq.generation.ranking import Ranker
@@ -114,9 +114,9 @@ class VisDialTask(DialogTask):
             )
         corpus = load_corpus(self.inputs.manifest, split)
         dialogs = corpus.dialogs
-        dataset = self.dataset_of(
-            corpus, RegionFiles(self.inputs.feature_files(split), dialogs.image_ids).read
-        )
+        files = self.inputs.feature_files(split)
+        regions = split_regions(self.inputs.manifest, split, files, dialogs.image_ids)
+        dataset = self.dataset_of(corpus, regions.read)
         if self.mode is not Mode.GENERATE:
             training = self.trains_on(split)
             wanted = dialogs.truth != UNKNOWN

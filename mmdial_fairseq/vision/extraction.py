@@ -35,9 +35,8 @@ def extract(targets: Sequence[Target], compute: Compute, run: Run) -> None:
         for out, images, settings in targets
     ]
     mine = {job.out: _own_part(job, run) for job in jobs if not job.is_done()}
-    if not run.overwrite:
-        for job in (*jobs, *mine.values()):
-            job.refuse_to_overwrite()
+    for job in (*jobs, *mine.values()):
+        job.require_free(overwrite=run.overwrite)
     if todo := [part for part in mine.values() if not part.is_done()]:
         console.print(f"{check_room(todo)}. Running on {compute.device} in {compute.precision}.")
 
@@ -53,7 +52,7 @@ def extract(targets: Sequence[Target], compute: Compute, run: Run) -> None:
             console.print(f"{job.out}: {'joined' if joined else 'waits for the other shards'}")
             if not joined:
                 continue
-        if job.captions_path:
+        if job.captions_path and not job.captions_path.exists():
             job.export_captions(job.captions_path)
             console.print(f"{job.captions_path}: captions")
     if unreadable:

@@ -1,6 +1,5 @@
 """The extraction loop: read, skip what is known, decode, run the network, write."""
 
-import hashlib
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +13,7 @@ import numpy as np
 from mmdial_fairseq.console import track
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.vision.extractors import Extractor
-from mmdial_fairseq.vision.image_lists import ImageList
+from mmdial_fairseq.vision.image_lists import ImageList, image_digest
 from mmdial_fairseq.vision.partial import PartialFile, Record
 from mmdial_fairseq.vision.pictures import UnreadableImage
 
@@ -80,14 +79,16 @@ class Filler:
 
     def _is_unchanged(self, record: Record) -> bool:
         path = self._path(record.row)
-        return path.exists() and _stamp(path) == (record.size, record.modified)
+        if path.exists() and _stamp(path) == (record.size, record.modified):
+            return True
+        return self._read(record.row).record.digest == record.digest  # a copy has a new time
 
     def _read(self, row: int) -> _Image:
         try:
             stamp, content = _stamp(self._path(row)), self._path(row).read_bytes()
         except OSError as error:
             return _Image(Record(row, 0, 0, b""), fault=error.strerror)
-        return _Image(Record(row, *stamp, hashlib.sha256(content).digest()[:16]), content)
+        return _Image(Record(row, *stamp, image_digest(content)), content)
 
     def _find_original(self, image: _Image) -> _Image:
         if not image.fault:

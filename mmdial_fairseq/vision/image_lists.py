@@ -1,9 +1,15 @@
 """Finding the images of a split or a folder, in the order of the rows they will fill."""
 
+import hashlib
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.reading import read_lines
@@ -11,6 +17,9 @@ from mmdial_fairseq.reading import read_lines
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 WITHOUT_IMAGE = "without_image.txt"
 """In a split's image folder: the ids of the turns that are meant to have no image."""
+DIGESTS = "image_digest"
+"""In a feature file: a number for the content of each row's image, or 0 if that is unknown."""
+_SAMPLED = 256  # images
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,29 @@ def numbered_images(folder: Path) -> ImageList:
     if not by_id:
         raise InputError(f"{folder} holds no image ({' '.join(IMAGE_SUFFIXES)}).")
     return ImageList(folder, list(by_id.values()), list(by_id))
+
+
+def image_digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:16]
+
+
+def stored_digest(digest: bytes) -> int:
+    return int.from_bytes(digest[:8])
+
+
+def changed_image(
+    features: Path, image_of: Callable[[int], Path | None], suspects: ArrayLike = ()
+) -> Path | None:
+    """An image that its row was not made from, in a sample of all rows or of the suspects."""
+    with h5py.File(features, "r", locking=False) as file:
+        digests = file[DIGESTS][:] if DIGESTS in file else np.zeros(0)
+    known = np.flatnonzero(digests)
+    groups = known, known[np.isin(known, suspects)]
+    for row in np.union1d(*(rows[:: max(1, len(rows) // _SAMPLED)] for rows in groups)).tolist():
+        path = image_of(row)
+        if path and stored_digest(image_digest(path.read_bytes())) != int(digests[row]):
+            return path
+    return None
 
 
 def _by_id(folder: Path, pattern: str, *, required: bool = False) -> dict[int, str]:

@@ -17,8 +17,8 @@ from rich.filesize import decimal
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.vision.extractors import Extractor, texts
 from mmdial_fairseq.vision.filling import Filler, Outcome
-from mmdial_fairseq.vision.image_lists import ImageList
-from mmdial_fairseq.vision.partial import Header, PartialFile, partial_path
+from mmdial_fairseq.vision.image_lists import DIGESTS, ImageList, changed_image
+from mmdial_fairseq.vision.partial import Header, PartialFile, is_extracted, partial_path
 from mmdial_fairseq.vision.settings import Settings, to_json
 from mmdial_fairseq.writing import require_replaceable, write_text
 
@@ -35,7 +35,7 @@ class Job:
     @cached_property
     def header(self) -> Header:
         ids = {"image_id": ((), "int64")} if self.images.ids is not None else {}
-        layout = {**self.extractor.layout, **ids}
+        layout = {**self.extractor.layout, **ids, DIGESTS: ((), "<u8")}
         images = hashlib.sha256(json.dumps(self.images.ids).encode() + self._stamps[:, 0].tobytes())
         return Header(
             to_json(self.settings), layout, len(self._stamps), images.hexdigest().encode()
@@ -53,23 +53,41 @@ class Job:
 
     @property
     def captions_path(self) -> Path | None:
-        return self.out.with_suffix(".captions.json") if "captions" in self.header.layout else None
+        wanted = "captions" in self.header.layout and self.out.suffix == ".h5"  # not for a shard
+        return self.out.with_suffix(".captions.json") if wanted else None
 
     def is_done(self) -> bool:
-        """The file is there, has these settings and images, and is newer than they are."""
-        changed = self._stamps[:, 1].max(initial=0)
-        return self.header.describes_finished(self.out) and self.out.stat().st_mtime_ns >= changed
+        """The file is there, and has these settings and images. A newer image may be a copy."""
+        if not self.header.describes(self.out):
+            return False
+        newer = np.flatnonzero(self._stamps[:, 1] > self.out.stat().st_mtime_ns)
+        with h5py.File(self.out, "r") as file:
+            sizes = file.attrs.get("images")
+        if sizes is None:
+            return not len(newer)
+        return sizes == self.header.images and not changed_image(self.out, self._image, newer)
 
-    def refuse_to_overwrite(self) -> None:
+    def _image(self, row: int) -> Path | None:
+        name = self.images.names[row]
+        return self.images.folder / name if name else None
+
+    def require_free(self, *, overwrite: bool) -> None:
         """Models may depend on a finished file, and an unfinished one may hold days of work."""
         if self.captions_path:
             require_replaceable(self.captions_path, '"extractor"', "from `mmdial extract`")
         partial = partial_path(self.out)
-        for path, is_ours in (
+        for path, is_this_job in (
             (self.out, self.is_done),
             (partial, lambda: self.header.describes(partial)),
         ):
-            if path.exists() and not is_ours():
+            if not path.exists() or not path.stat().st_size:
+                continue
+            if not is_extracted(path):
+                raise InputError(
+                    f"{path} exists, and is not a whole file from `mmdial extract`. Write another "
+                    "file beside it (--name, --out), or delete it."
+                )
+            if not overwrite and not is_this_job():
                 raise InputError(
                     f"{path} exists, made from other images or with other settings. Write another "
                     "file beside it (--name, --out), or pass --overwrite."
@@ -103,7 +121,7 @@ class Job:
                     filler = Filler(file, self.images, self.extractor)
                     outcome = filler.run(self.out.name, batch_size, workers)
                 if skip_bad or not outcome.unreadable:
-                    file.finish()
+                    self._finish(file)
                 return outcome
         except Timeout as error:
             raise InputError(f"Another `mmdial extract` is writing {self.out}.") from error
@@ -121,7 +139,7 @@ class Job:
             if not all(shard.out.exists() for shard in shards):
                 return False
             for shard in shards:
-                if not shard.header.describes_finished(shard.out):
+                if not shard.is_done():
                     raise InputError(
                         f"{shard.out} was made with other settings or images. Run that shard "
                         "again with --overwrite and this one's flags, including --precision."
@@ -133,7 +151,7 @@ class Job:
                     shard._copy_into(file, first)
                     first += shard.header.rows
                 file.commit([])
-            file.finish()
+            self._finish(file)
             for shard in shards:
                 shard.out.unlink()
             return True
@@ -149,9 +167,14 @@ class Job:
         content = {"split": self.out.stem, "extractor": self.header.extractor, "data": data}
         write_text(path, json.dumps(content))
 
+    def _finish(self, file: PartialFile) -> None:
+        if self.captions_path:
+            self.captions_path.unlink(missing_ok=True)  # those of the file that is replaced
+        file.finish()
+
     def _copy_into(self, target: PartialFile, first: int) -> None:
         with h5py.File(self.out, "r") as file:
-            for name in self.header.layout:
+            for name in self.header.layout.keys() & file.keys():
                 step = max(1, COPY_BYTES // self.header.row_bytes(name))
                 for row in range(0, self.header.rows, step):
                     target.write(first + row, {name: file[name][row : row + step]})

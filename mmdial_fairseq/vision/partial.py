@@ -18,6 +18,7 @@ import h5py
 import numpy as np
 
 from mmdial_fairseq.prepare.features import writing_hdf5
+from mmdial_fairseq.vision.image_lists import DIGESTS, stored_digest
 from mmdial_fairseq.writing import atomic_file
 
 Layout = Mapping[str, tuple[tuple[int, ...], str]]
@@ -42,7 +43,7 @@ class Header:
     extractor: dict[str, Any]
     layout: Layout
     rows: int
-    images: bytes  # a digest of which images the rows are of, as a finished file holds it
+    images: bytes  # a digest of the images' ids and sizes, as a finished file holds it
 
     def row_bytes(self, name: str) -> int:
         shape, dtype = self.layout[name]
@@ -60,16 +61,18 @@ class Header:
         except OSError, KeyError, ValueError:
             return False
 
-    def describes_finished(self, path: Path) -> bool:
-        """An unfinished file needs no digest: its journal knows each row's image."""
-        if not self.describes(path):
-            return False
-        with h5py.File(path, "r") as file:
-            return file.attrs.get("images", self.images) == self.images
-
 
 def partial_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.partial")
+
+
+def is_extracted(path: Path) -> bool:
+    """Whether `mmdial extract` wrote this file, with whatever settings."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return {"kind", "precision"} <= set(json.loads(file.attrs["extractor"]))
+    except OSError, KeyError, ValueError, TypeError:
+        return False
 
 
 class PartialFile:
@@ -82,7 +85,7 @@ class PartialFile:
             self._journal_path.unlink(missing_ok=True)
             _lay_out(self._path, header)
         with h5py.File(self._path, "r") as file:
-            self._offsets = {name: file[name].id.get_offset() for name in header.layout}
+            self._offsets = {name: file[name].id.get_offset() for name in file}
 
     def __enter__(self) -> PartialFile:
         self._data = self._path.open("r+b")
@@ -116,6 +119,9 @@ class PartialFile:
 
     def commit(self, records: list[Record]) -> None:
         """Note these rows as finished, once their bytes are safely on the disk."""
+        if DIGESTS in self._offsets:
+            for record in records:
+                self.write(record.row, {DIGESTS: np.array([stored_digest(record.digest)], "<u8")})
         self._data.flush()
         os.fsync(self._data.fileno())
         self._journal.write(b"".join(_RECORD.pack(*record) for record in records))

@@ -83,7 +83,7 @@ def test_its_vocabulary_can_be_reused(data, tmp_path):
     raw = write_raw(tmp_path / "raw", LINES, [[0, 1, 2], [3, 4]])
     run("mmdial prepare openvidial", raw, tmp_path / "new", "--tokenizer-from", data)
     assert (tmp_path / "new/train.bin").read_bytes() == (data / "train.bin").read_bytes()
-    assert "--overwrite" in refused("mmdial prepare openvidial", raw, data)
+    assert "would be replaced" in refused("mmdial prepare openvidial --overwrite", raw, data)
 
 
 def test_the_mask_hides_objects_and_a_truncated_copy_will_do(data):

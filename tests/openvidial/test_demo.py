@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from mmdial_fairseq.cli import build_app
 from mmdial_fairseq.demo.openvidial_scenes import KINDS
 from tests.commands import refused
 from tests.openvidial.helpers import field
@@ -49,6 +50,18 @@ def test_it_shows_its_commands_and_ends_with_the_table_and_a_page(scenes):
     for system in ("NV", "MI-NV", "CV", "MI-CV", "FV", "MI-FV"):
         assert re.search(rf"^\W*{system}\W+\d+\.\d+", table, re.MULTILINE)
     assert "data:image" in (scenes / "report.html").read_text()
+
+
+def test_a_second_run_spares_the_work_done_in_the_first_ones_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for ratings in ("first", "second"):
+        monkeypatch.setattr(
+            "mmdial_fairseq.demo.openvidial.run_demo",
+            lambda where, ratings=ratings: (where / "ratings.json").write_text(ratings),
+        )
+        build_app("demo")(["demo"], standalone_mode=False)
+    found = {path.parent.name: path.read_text() for path in tmp_path.rglob("ratings.json")}
+    assert found == {"openvidial": "first", "openvidial-2": "second"}
 
 
 def test_it_leaves_a_directory_in_use_alone(tmp_path):

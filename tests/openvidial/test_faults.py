@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from mmdial_fairseq.demo.openvidial_scenes import write_corpus
+from mmdial_fairseq.prepare.openvidial.corpus import prepare_openvidial
 from mmdial_fairseq.reading import read_jsonl
 from tests.commands import run
 from tests.faults import files_of, kill_after, on_a_full_disk, start
@@ -23,7 +24,7 @@ def test_prepare_survives_kills_and_a_full_disk(tmp_path):
     for existing in (True, False, True, False):
         if not existing:
             shutil.rmtree(data)
-        staging = (data if existing else tmp_path) / ".data.partial"
+        staging = data / ".data.partial"
         kill_after(start(command, tmp_path), staging.exists, chance.uniform(0, 0.05))
         assert not (data / "manifest.json").exists() or files_of(data) == whole
         run(*command)
@@ -79,10 +80,13 @@ def test_a_killed_generation_leaves_the_earlier_nbest_file(scenes, tmp_path):
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_a_bad_row_of_a_file_too_large_to_check_is_named_when_it_is_read(small, tmp_path, workers):
+def test_a_bad_row_of_a_file_too_large_to_check_is_named_when_it_is_read(
+    small, tmp_path, monkeypatch, workers
+):
     shutil.copytree(small / "raw", tmp_path / "raw")
-    run("mmdial prepare openvidial", tmp_path / "raw", tmp_path / "data")
     np.load(tmp_path / "raw/train.features.npy", mmap_mode="r+")[7, 3] = np.inf
+    monkeypatch.setattr("mmdial_fairseq.prepare.features._SMALL", 0)
+    prepare_openvidial(tmp_path / "raw", tmp_path / "data")
     flags = f"--max-epoch 1 --num-workers {workers} --save-dir {tmp_path}/model"
     process = start(
         ("fairseq-train", tmp_path / "data", TRAIN, arch_flags("coarse_visual"), flags), tmp_path

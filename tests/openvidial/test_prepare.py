@@ -13,8 +13,9 @@ from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.openvidial.corpus import prepare_openvidial
 from mmdial_fairseq.prepare.openvidial.raw import read_split
-from tests.commands import refused, run
-from tests.openvidial.helpers import write_raw
+from tests.commands import ROOT, refused, run, run_all, words
+from tests.faults import files_of
+from tests.openvidial.helpers import GENERATE, field, write_raw
 
 LINES = ["Où est-il ?", "", "I don’t know.", "<b>[SEP]</b> & @@ </s>", "Last one"]
 EPISODES = [[4, 0, 1], [3], [2, 0]]
@@ -130,12 +131,54 @@ def test_copied_features_outlive_their_source_but_not_their_turns(raw, tmp_path)
     assert not prepare_openvidial(raw, data, tokenizer_from=data).splits["train"].features
 
 
-@pytest.mark.parametrize("name", ["dict.txt", "sentencepiece.model"])
-def test_a_tokenizer_of_the_users_own_is_not_replaced(raw, name):
-    (raw / name).write_text("mine")
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("name", ["dict.txt", "sentencepiece.model", "manifest.json", "train.bin"])
+def test_a_file_of_the_users_own_is_not_replaced(raw, name, overwrite):
+    (raw / name).write_text('{"mine": 1}')
+    before = files_of(raw)
     with pytest.raises(InputError, match=f"{name} would be replaced"):
-        prepare_openvidial(raw, raw)
-    assert (raw / name).read_text() == "mine"
+        prepare_openvidial(raw, raw, overwrite=overwrite)
+    assert files_of(raw) == before
+
+
+def test_a_prepared_directory_may_hold_the_users_files_too(raw, tmp_path):
+    data = prepare_openvidial(raw, tmp_path / "data").directory
+    (data / "test.bin").write_text("mine")
+    write_raw(raw, LINES, EPISODES, "test")
+    assert "test.bin would be replaced" in refused(
+        "mmdial prepare openvidial --overwrite", raw, data
+    )
+    assert (data / "test.bin").read_text() == "mine"
+    assert contents(data) == CLEAN
+
+
+def test_overwrite_replaces_a_stored_directory_of_its_own_task_only(raw, tmp_path):
+    stored = shutil.copytree(ROOT / "tests/stored", tmp_path / "stored")
+    with pytest.raises(InputError, match="prepared for --task visdial"):
+        prepare_openvidial(raw, stored / "visdial/data", overwrite=True)
+    data = prepare_openvidial(raw, stored / "openvidial/data", overwrite=True).directory
+    assert contents(data) == CLEAN
+    write_raw(raw, LINES, EPISODES, "test")  # the files of the split that was dropped are ours
+    assert list(prepare_openvidial(raw, data).splits) == ["train", "test"]
+
+
+def test_runs_into_one_new_directory_all_arrive(tmp_path):
+    folders = [write_raw(tmp_path / name, LINES, EPISODES, name) for name in "abc"]
+    flags = (tmp_path / "data", "--tokenizer-from", ROOT / "tests/stored/openvidial/data")
+    results = run_all([words("mmdial prepare openvidial", raw, *flags) for raw in folders])
+    assert [result.code for result in results] == [0] * 3
+    assert set(open_directory(tmp_path / "data").splits) == set("abc")
+
+
+def test_a_checkpoint_alone_gives_the_vocabulary_that_it_needs(raw, tmp_path):
+    stored, command = ROOT / "tests/stored", ("mmdial prepare openvidial", raw, tmp_path / "data")
+    model = shutil.copy(stored / "openvidial/no_visual.pt", tmp_path / "model.pt")
+    assert "DATA or a checkpoint" in refused(*command, "--tokenizer-from", tmp_path / "gone.pt")
+    assert "--task visdial" in refused(*command, "--tokenizer-from", stored / "visdial/dualvd.pt")
+    run(*command, "--tokenizer-from", model)
+    assert contents(tmp_path / "data") == CLEAN
+    flags = (GENERATE, "--gen-subset train --path", model)
+    assert field(run("fairseq-generate", tmp_path / "data", *flags).out, "T")[0] == LINES[0]
 
 
 def cut(path, size):
@@ -263,7 +306,7 @@ def test_any_json_row_is_an_episode_or_a_named_error(tmp_path, row):
         assert split.ids.tolist() == [0, *map(float, row)]
 
 
-def test_check_reports_what_is_there_and_finds_a_fault_outside_its_sample(tmp_path):
+def test_check_reports_what_is_there_and_finds_a_fault_outside_its_sample(tmp_path, monkeypatch):
     raw = write_raw(
         tmp_path / "raw", ["a b", "c", ""] * 1000, np.arange(3000).reshape(-1, 3).tolist()
     )
@@ -278,15 +321,10 @@ def test_check_reports_what_is_there_and_finds_a_fault_outside_its_sample(tmp_pa
 
     features[15] = np.nan
     np.save(raw / "train.features.npy", features)
+    monkeypatch.setattr("mmdial_fairseq.prepare.features._SMALL", 0)  # too large to read whole
+    prepare_openvidial(raw, tmp_path / "data")
     assert "a sample of 1,000" in run("mmdial check", tmp_path / "data").out
     assert "row 15" in refused("mmdial check --all", tmp_path / "data")
-
-
-def test_check_notices_another_splits_features_of_the_right_size(raw, tmp_path):
-    write_raw(raw, LINES[::-1], [[0, 1]], "test")
-    shutil.copy(raw / "train.features.npy", raw / "test.features.npy")
-    prepare_openvidial(raw, tmp_path / "data")
-    assert "train and test: 5, which is all" in run("mmdial check", tmp_path / "data").out
 
 
 @pytest.mark.parametrize(

@@ -89,9 +89,12 @@ def test_the_script_from_the_official_download(small, tmp_path):
         for name, values in {"objects": objects, "objects_mask": objects.any(2)}.items():
             values.tofile(tmp_path / name)
             archive.add(tmp_path / name, f"object_files/train.{name}.mmap")
+    own = np.ones(objects.shape[:2], bool)
+    own.tofile(downloads / "train.objects_mask.mmap")
     assert "objects (default): (84, 4, 32)" in script(
         "preprocess/openvidial.sh", downloads, tmp_path / "data"
     )
+    assert (downloads / "train.objects_mask.mmap").read_bytes() == own.tobytes()
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/openvidial.md"])

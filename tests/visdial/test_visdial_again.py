@@ -51,12 +51,50 @@ def test_built_options_change_only_on_request(tmp_path):
     assert list(Manifest.load(tmp_path / "data").splits) == ["train", "valid"]
 
 
-def test_splits_prepared_at_the_same_time_all_arrive(tmp_path):
-    data, files = prepare(tmp_path, make_dialogs()), write_files(tmp_path / "raw", make_dialogs())
+def test_splits_prepared_at_the_same_time_into_a_new_directory_all_arrive(tmp_path):
+    data, files = tmp_path / "data", write_files(tmp_path / "raw", make_dialogs())
     command = ("mmdial prepare visdial", files["dialogs"], data, "--features", files["features"])
-    results = run_all([words(*command, "--copy-features --split", name) for name in "abcd"])
+    flags = ("--copy-features --tokenizer-from", ROOT / "tests/stored/visdial/dualvd.pt")
+    results = run_all([words(*command, *flags, "--split", name) for name in "abcd"])
     assert [result.code for result in results] == [0] * 4
-    assert set(Manifest.load(data).splits) == {"train", *"abcd"}
+    assert set(Manifest.load(data).splits) == set("abcd")
+
+
+def test_the_users_files_in_data_are_neither_removed_nor_replaced(tmp_path):
+    data = prepare(tmp_path, make_dialogs(), copy_features=True)
+    own = ["train.dialogs/mine.npy", "train.default.features/notes.txt", "glove.npy"]
+    for name in own:
+        (data / name).write_text("mine")
+    prepare(tmp_path, make_dialogs(seed=2), copy_features=True, overwrite=True)
+    assert len(whole_batch(build(data)[0])["id"]) == 18
+    with pytest.raises(InputError, match=r"glove\.npy would be replaced"):
+        prepare(tmp_path, make_dialogs(seed=2), glove=tmp_path / "train/elmo.json", overwrite=True)
+    assert [(data / name).read_text() for name in own] == ["mine"] * 3
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        ("reorder", "not the file that DATA was prepared with"),
+        ("copy", "a copy of those of split 'train'"),
+        ("zero", "split 'valid' are all zeros"),
+    ],
+)
+def test_regions_that_are_not_the_splits_own_are_refused(tmp_path, spoil, message):
+    prepare(tmp_path, make_dialogs())
+    dialogs = make_dialogs(seed=0 if spoil == "copy" else 1)
+    for dialog in dialogs:
+        dialog["image_id"] += 1
+        dialog["objects"] *= spoil != "zero"
+    data = prepare(tmp_path, dialogs, "valid")
+    if spoil == "reorder":
+        with h5py.File(tmp_path / "valid/regions.h5", "r+") as file:
+            file["image_id"][:] = file["image_id"][:][::-1]
+    assert message in refused("mmdial check", data)
+    task, _ = build(data)
+    task.load_dataset("train")
+    with pytest.raises(InputError, match=message):
+        task.load_dataset("valid")
 
 
 def test_damage_to_any_file_is_found_and_the_advised_cure_works(tmp_path):

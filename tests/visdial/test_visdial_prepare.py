@@ -216,9 +216,9 @@ def test_check_describes_a_directory_and_finds_faults(tmp_path):
 
     assert "tokens in captions: mean 4.0, median 4, most 4; unknown words: 25.00%" in printed
     assert "objects (default): (7, 5, 6) float32; of all 7 rows, 1 are empty" in printed
-    assert "images in both train and valid: 2" in printed
+    assert "images in both train and valid: 2\n  image 993\n  image 1000" in printed
     write_files(tmp_path / "valid", make_dialogs(4)[2:])
-    with pytest.raises(InputError, match="no features for 2 of the 2"):
+    with pytest.raises(InputError, match="not the file that DATA was prepared with"):
         list(report(Manifest.load(data), everything=True))
     shutil.copy(data / "valid.dialogs/tiebreaks.npy", data / "train.dialogs")
     assert "train.dialogs is damaged" in refused("mmdial check", data)

@@ -86,7 +86,7 @@ def test_a_full_disk_leaves_the_earlier_file_and_a_rerun_finishes(features, tmp_
 
 def test_too_little_room_is_refused_before_any_work(features, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    with pytest.raises(InputError, match=r"No room: 1.6 kB to write .* 1.0 kB is free"):
+    with pytest.raises(InputError, match=r"No room: 1.7 kB to write .* 1.0 kB is free"):
         features(write_split(tmp_path, range(12)))
     assert not list(tmp_path.glob("*.h5*"))
 
@@ -145,6 +145,55 @@ def test_a_finished_file_is_replaced_only_on_request(features, tmp_path, capsys)
     assert changed.any(1).tolist() == [True, False]
 
 
+@pytest.mark.parametrize("copy", [shutil.copy2, shutil.copyfile], ids=["cp -a", "cp -r"])
+def test_an_untouched_copy_is_done_and_an_image_of_the_same_size_is_noticed(
+    features, tmp_path, capsys, copy
+):
+    raw = write_split(tmp_path / "raw", [None] * 3)
+    for turn in range(3):
+        picture(turn).save(raw / "train_images" / f"{turn}.bmp")
+    features(raw)
+    copied = shutil.copytree(raw, tmp_path / "copy", copy_function=copy)
+    os.utime(copied / "train.features.h5", (0, 0))  # whichever was copied first
+    features(copied)
+    assert "already done" in capsys.readouterr().out
+    picture(9).save(copied / "train_images/1.bmp")
+    (copied / "train.features.h5").touch()
+    with pytest.raises(InputError, match="made from other images"):
+        features(copied)
+
+
+def test_a_copy_of_an_unfinished_run_resumes(features, tmp_path, capsys):
+    raw = write_split(tmp_path / "raw", [0, 1, 2])
+    (raw / "train_images/2.jpg").write_bytes(b"")
+    with pytest.raises(InputError):
+        features(raw)
+    features(shutil.copytree(raw, tmp_path / "copy", copy_function=shutil.copyfile), "--skip-bad")
+    assert "2 done earlier" in capsys.readouterr().out
+
+
+def test_a_run_begun_without_image_digests_is_finished(features, tmp_path, capsys):
+    raw = write_split(tmp_path, [0, 1, 2])
+    (raw / "train_images/2.jpg").write_bytes(b"")
+    with pytest.raises(InputError):
+        features(raw)
+    with h5py.File(raw / "train.features.h5.partial", "a") as file:
+        del file["image_digest"]
+    picture(2).save(raw / "train_images/2.jpg")
+    assert features(raw)["features"].any(1).all()
+    features(raw)
+    assert "already done" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["train.features.h5", "train.features.h5.partial"])
+def test_overwrite_spares_features_of_the_users_own(features, tmp_path, name):
+    with h5py.File(tmp_path / name, "w") as file:
+        file["features"] = [[7.0]]
+    with pytest.raises(InputError, match=f"{name} exists, and is not"):
+        features(write_split(tmp_path, [0]), "--overwrite")
+    assert contents(tmp_path / name)["features"] == [[7.0]]
+
+
 def test_two_runs_cannot_write_one_file(features, tmp_path):
     raw = write_split(tmp_path, [0])
     with FileLock(raw / ".train.features.h5.lock"), pytest.raises(InputError, match="Another"):
@@ -169,8 +218,19 @@ def test_the_users_own_captions_are_not_replaced(mmdial, tiny, tmp_path):
     own.write_text('{"data": []}')
     images = write_split(tmp_path, [0]) / "train_images"
     with pytest.raises(InputError, match=r"val\.captions\.json exists"):
-        mmdial("extract", images, *tiny, "--captions --out", tmp_path / "val.h5")
+        mmdial("extract", images, *tiny, "--overwrite --captions --out", tmp_path / "val.h5")
     assert own.read_text() == '{"data": []}'
+
+
+def test_corrected_captions_stay_until_their_features_are_replaced(mmdial, tiny, tmp_path):
+    images, captions = write_split(tmp_path, [0]) / "train_images", tmp_path / "val.captions.json"
+    command = ("extract", images, *tiny, "--captions --out", tmp_path / "val.h5")
+    mmdial(*command)
+    captions.write_text(captions.read_text().replace('["', '["corrected ", "'))
+    mmdial(*command)
+    assert "corrected" in captions.read_text()
+    mmdial(*command, "--max-captions 1 --overwrite")
+    assert "corrected" not in captions.read_text()
 
 
 def test_a_file_of_0_1_0_has_no_digest_and_counts_as_done(features, tmp_path, capsys):

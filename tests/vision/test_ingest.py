@@ -1,4 +1,6 @@
+import itertools
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -188,18 +190,101 @@ def test_a_bad_log_is_explained_and_the_earlier_corpus_survives(mmdial, tmp_path
     assert episodes(raw) == [["earlier"]]
 
 
-def test_overwriting_must_be_asked_for_and_drops_stale_features(mmdial, tmp_path):
-    log, raw = write_log(tmp_path / "log.jsonl", [[{"text": "a"}]] * 3), tmp_path / "raw"
-    mmdial("ingest", log, raw)
-    for name in ("train.features.h5", "notes.txt"):
-        (raw / name).touch()
+@pytest.fixture
+def album(tmp_path):
+    """A chat log of ten conversations. The last turn of each has no picture."""
+    for seed in range(10):
+        picture(seed).save(tmp_path / f"{seed}.png")
+    turns = [
+        [{"text": f"see {seed}", "image": f"{seed}.png"}, {"text": "oh"}] for seed in range(10)
+    ]
+    return write_log(tmp_path / "log.jsonl", turns)
+
+
+def names_in(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+def test_overwriting_must_be_asked_for_and_removes_only_what_mmdial_wrote(
+    mmdial, tiny, album, tmp_path
+):
+    raw = tmp_path / "raw"
+    mmdial("ingest", album, raw)
+    mmdial("extract", raw, *tiny, "--features")
+    mmdial("extract", raw, *tiny, "--features --name half --num-shards 2")
+    own = {"train.origin.txt.bak", "train.origin.de.txt", "valid.dialogue.jsonl.old", "notes.txt"}
+    own |= {"train.features.h5.bak", "train_images/notes.txt", "test_images/cover.jpg"}
+    for name in own:
+        (raw / name).write_text("mine")
     with pytest.raises(InputError, match="--overwrite"):
-        mmdial("ingest", log, raw)
+        mmdial("ingest", album, raw)
     with pytest.raises(InputError, match="holds other files"):
-        mmdial("ingest", log, tmp_path, "--overwrite")
-    mmdial("ingest", log, raw, TRAIN_ONLY, "--overwrite")
-    kept = {"train.origin.txt", "train.dialogue.jsonl", "train.sources.txt", "train_images"}
-    assert {path.name for path in raw.iterdir()} == {*kept, "notes.txt"}
+        mmdial("ingest", album, tmp_path, "--overwrite")
+    mmdial("ingest", album, raw, TRAIN_ONLY, "--overwrite")
+    mmdial("ingest", album, tmp_path / "fresh", TRAIN_ONLY)
+    assert names_in(raw) == names_in(tmp_path / "fresh") | own
+    assert {(raw / name).read_text() for name in own} == {"mine"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "train.features.npy",
+        "train.objects.mine.h5",
+        "train_images/1.jpg",
+        "train_images/20.jpg",
+        "test.origin.txt",
+    ],
+)
+def test_a_users_file_that_overwriting_would_replace_or_misapply_stops_it(
+    mmdial, album, tmp_path, name
+):
+    raw = tmp_path / "raw"
+    mmdial("ingest", album, raw, TRAIN_ONLY)
+    (raw / name).write_text("mine")
+    before = names_in(raw)
+    with pytest.raises(InputError, match=f"{name} was not written by mmdial"):
+        mmdial("ingest", album, raw, "--overwrite")
+    assert names_in(raw) == before and (raw / name).read_text() == "mine"
+
+
+def test_overwriting_that_is_interrupted_can_be_run_again(mmdial, album, tmp_path, monkeypatch):
+    mmdial("ingest", album, tmp_path / "fresh", "--seed 2")
+    unlink = Path.unlink
+    for step in range(0, 24, 3):
+        raw, calls = tmp_path / f"raw{step}", itertools.count()
+        mmdial("ingest", album, raw)
+
+        def failing(path, step=step, calls=calls, **flags):
+            if next(calls) == step:
+                raise OSError("interrupted")
+            unlink(path, **flags)
+
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="interrupted"):
+            patch.setattr(Path, "unlink", failing)
+            mmdial("ingest", album, raw, "--seed 2 --overwrite")
+        mmdial("ingest", album, raw, "--seed 2 --overwrite")
+        assert names_in(raw) == names_in(tmp_path / "fresh")
+
+
+def test_features_of_another_division_or_split_are_refused(mmdial, tiny, album, tmp_path):
+    raw, data = tmp_path / "raw", tmp_path / "data"
+    mmdial("ingest", album, raw)
+    mmdial("extract", raw, *tiny, "--features")
+    mmdial("prepare openvidial", raw, data)
+    mmdial("check", data)
+    mmdial("ingest", album, raw, "--overwrite --seed 2")
+    mmdial("extract", raw, *tiny, "--features")
+    with pytest.raises(InputError, match="not the file that DATA was prepared with"):
+        mmdial("check", data)
+    (raw / "valid.features.h5").replace(raw / "test.features.h5")
+    with pytest.raises(InputError, match=r"test.features.h5 was extracted from another image"):
+        mmdial("prepare openvidial", raw, data, "--overwrite")
+
+
+def test_a_video_that_ends_before_most_of_its_cues_is_refused(film):
+    with pytest.raises(InputError, match="ends before 2 of its 3 cues"):
+        list(cue_frames(film, [Cue(start, start + 1, "text") for start in (1, 20, 30)]))
 
 
 def test_a_video_needs_one_set_of_subtitles_and_must_play(tmp_path):

@@ -8,8 +8,15 @@ from pathlib import Path
 import numpy as np
 from fairseq.data.indexed_dataset import MMapIndexedDataset
 
-from mmdial_fairseq.data.features import FeatureFile, FeatureStore, Reindexed
+from mmdial_fairseq.data.features import (
+    ID_COLUMNS,
+    FeatureFile,
+    FeatureStore,
+    Reindexed,
+    read_column,
+)
 from mmdial_fairseq.data.manifest import DEFAULT_SET, MANIFEST, Manifest, Split
+from mmdial_fairseq.data.misplaced import require_own_rows
 from mmdial_fairseq.data.openvidial.headerless import find_headerless, open_headerless
 from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
 from mmdial_fairseq.data.openvidial.turns import Turns
@@ -21,14 +28,9 @@ KINDS = ("features", "objects")
 _CURE = "Run `mmdial prepare` again, or copy the directory again."
 
 
-def authors_listings(directory: Path) -> list[Path]:
-    """The episode lengths of each split, by which a directory of the authors' is known."""
-    return sorted(directory.glob("*.sent_num.npy"))
-
-
 def open_directory(directory: Path) -> Manifest:
     """The manifest. The authors' directories have none, so it is worked out from their files."""
-    listings = authors_listings(directory)
+    listings = sorted(directory.glob("*.sent_num.npy"))
     if (directory / MANIFEST).exists() or not listings:
         return Manifest.load(directory, TASK)
     codes = sorted(directory.glob("codes*.bpe"))
@@ -77,12 +79,37 @@ def load_turns(manifest: Manifest, split: str) -> Turns:
 def by_position(
     manifest: Manifest, split: str, files: Mapping[str, FeatureFile], turns: Turns
 ) -> dict[str, FeatureStore]:
-    """The split's files as stores whose rows are turn positions."""
-    in_episode_order = manifest.split(split).extra.get("in_episode_order", [])
-    return {
-        name: file if file.path.name in in_episode_order else Reindexed(file, turns.ids)
-        for name, file in files.items()
-    }
+    """The split's files, which must be its own, as stores whose rows are turn positions."""
+
+    def rows_of(name: str, file: FeatureFile, its_turns: Turns) -> np.ndarray:
+        if file.path.name in manifest.split(name).extra.get("in_episode_order", []):
+            return np.arange(len(its_turns))
+        return turn_rows(file)[its_turns.ids]
+
+    def subjects(name: str, file: FeatureFile, rows: np.ndarray) -> list[bytes | None]:
+        its_turns, positions = load_turns(manifest, name), np.full(len(file), -1)
+        positions[rows_of(name, file, its_turns)] = np.arange(len(its_turns))
+        return [its_turns[p].tobytes() if p >= 0 else None for p in positions[rows]]
+
+    stores: dict[str, FeatureStore] = {}
+    for kind, file in files.items():
+        rows = rows_of(split, file, turns)
+        require_own_rows(manifest, manifest.split_name(split), file, rows, subjects)
+        stores[kind] = Reindexed(file, rows)
+    return stores
+
+
+def turn_rows(file: FeatureFile) -> np.ndarray:
+    """Each turn id's row. That is the id itself, unless `image_id` numbers the rows otherwise."""
+    rows = np.arange(len(file))
+    if file.dataset:
+        column = read_column(file.path, *ID_COLUMNS).ravel()
+        with contextlib.suppress(ValueError, TypeError):  # names, not numbers
+            ids = column.astype(np.int64)
+            order = np.argsort(ids, kind="stable")
+            if np.array_equal(ids[order] - ids[order[:1]], rows):
+                return order
+    return rows
 
 
 def _load_text(prefix: Path, symbols: int) -> tuple[np.ndarray, np.ndarray]:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.features import ID_COLUMNS, FeatureFile, read_column
+from mmdial_fairseq.data.manifest import Manifest
+from mmdial_fairseq.data.misplaced import require_own_rows
 from mmdial_fairseq.errors import InputError
 
 Regions = Mapping[str, NDArray]  # any of objects (N, D), boxes (N, 4) and relations (N, N, width)
@@ -25,6 +26,20 @@ class RegionFiles:
         return [_trimmed({name: arrays[name][i] for name in arrays}) for i in range(len(dialogs))]
 
 
+def split_regions(
+    manifest: Manifest, split: str, files: Mapping[str, FeatureFile], image_ids: NDArray[np.int64]
+) -> RegionFiles:
+    """The regions of all of a split's dialogs, which must be its own."""
+
+    def subjects(_: str, file: FeatureFile, rows: NDArray[np.int64]) -> list[int]:
+        return stored_ids(file.path)[rows].tolist()
+
+    regions = RegionFiles(files, image_ids)
+    for name, file in files.items():
+        require_own_rows(manifest, manifest.split_name(split), file, regions.rows[name], subjects)
+    return regions
+
+
 def _trimmed(regions: Regions) -> Regions:
     if "objects" not in regions:
         return regions
@@ -32,15 +47,9 @@ def _trimmed(regions: Regions) -> Regions:
     return {name: values[(real,) * (values.ndim - 1)] for name, values in regions.items()}
 
 
-def read_column(path: Path, *names: str) -> NDArray:
-    """A dataset with one value an image, under the first of these names that the file has."""
-    with h5py.File(path, "r", locking=False) as file:
-        return np.atleast_1d(next((file[name][()] for name in names if name in file), []))
-
-
 def stored_ids(path: Path) -> NDArray[np.int64]:
     try:
-        return read_column(path, "image_id", "image_ids").ravel().astype(np.int64)
+        return read_column(path, *ID_COLUMNS).ravel().astype(np.int64)
     except ValueError:
         raise InputError(f"{path}: its `image_id` must hold whole numbers.") from None
 

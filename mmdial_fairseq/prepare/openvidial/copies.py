@@ -16,9 +16,10 @@ def settle_features(name: str, split: Split, staging: Path | None, data: Path) -
         for kind, file in files.items():
             if staging:
                 copy = copy_features(file, staging / f"{name}.{feature_set}.{kind}{_COPY}")
-                files[kind] = replace(copy, path=data / copy.path.name)
+                files[kind] = replace(copy.fingerprinted(), path=data / copy.path.name)
             else:
                 check_values(file)
+                files[kind] = file.fingerprinted()
             if ".mmap" in file.path.suffixes:
                 in_episode_order.append(files[kind].path.name)
 

@@ -6,11 +6,12 @@ from pathlib import Path
 import h5py
 
 from mmdial_fairseq.data.features import FeatureFile
-from mmdial_fairseq.data.manifest import DEFAULT_SET, Split
-from mmdial_fairseq.data.openvidial.directory import KINDS
+from mmdial_fairseq.data.manifest import DEFAULT_SET
+from mmdial_fairseq.data.openvidial.directory import KINDS, turn_rows
 from mmdial_fairseq.data.openvidial.headerless import find_headerless, open_headerless
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.openvidial.raw import RawSplit
+from mmdial_fairseq.vision.image_lists import IMAGE_SUFFIXES, changed_image
 
 _SHAPES = {"features": ("turns", "width"), "objects": ("turns", "objects", "width")}
 
@@ -32,6 +33,7 @@ def find_features(raw: Path, stem: str, split: RawSplit) -> dict[str, dict[str, 
         if match := pattern.fullmatch(path.name):
             kind, name = match[1], match[2] or DEFAULT_SET
             file = _open(path, kind, split)
+            _require_its_images(file, raw / f"{stem}_images")
             add(name, kind, file)
             if kind == "objects" and _has_boxes(file):
                 add(name, "boxes", FeatureFile.open(path, "boxes"))
@@ -60,23 +62,25 @@ def _open(path: Path, kind: str, split: RawSplit) -> FeatureFile:
     return file
 
 
+def _require_its_images(file: FeatureFile, folder: Path) -> None:
+    """`mmdial extract` notes each row's image. Compare a sample, as far as RAW still has them."""
+    if not file.dataset:
+        return
+    turns = turn_rows(file).argsort()
+
+    def image_of(row: int) -> Path | None:
+        paths = (folder / f"{turns[row]}{suffix}" for suffix in IMAGE_SUFFIXES)
+        return next((path for path in paths if path.is_file()), None)
+
+    if image := changed_image(file.path, image_of):
+        raise InputError(
+            f"{file.path} was extracted from another image than {image}. It is of another split, "
+            "or the images have changed: run `mmdial extract` with --overwrite."
+        )
+
+
 def _has_boxes(file: FeatureFile) -> bool:
     if not file.dataset:
         return False
     with h5py.File(file.path, "r", locking=False) as held:
         return "boxes" in held and held["boxes"].shape == (*file.shape[:2], 4)
-
-
-def require_alike(splits: dict[str, Split]) -> None:
-    """Refuse splits whose features cannot feed one model."""
-    first: dict[tuple[str, str], FeatureFile] = {}
-    for split in splits.values():
-        for name, files in split.features.items():
-            for kind, file in files.items():
-                other = first.setdefault((name, kind), file)
-                if other.width != file.width:
-                    raise InputError(
-                        f"{file.path}: its {kind} are {file.width} wide, but those of "
-                        f"{other.path.name} are {other.width}. One is cut off, of another split "
-                        "or from another extractor. Copy or extract it again."
-                    )

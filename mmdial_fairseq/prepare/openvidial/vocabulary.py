@@ -1,4 +1,4 @@
-"""Which vocabulary DATA gets: another directory's, the one that it has, or a new one."""
+"""Which vocabulary DATA gets: that of --tokenizer-from, the one that it has, or a new one."""
 
 import hashlib
 import io
@@ -10,11 +10,12 @@ import sentencepiece
 
 from mmdial_fairseq.console import notices
 from mmdial_fairseq.data.manifest import Manifest
-from mmdial_fairseq.data.openvidial.directory import open_directory
+from mmdial_fairseq.data.openvidial.directory import TASK, open_directory
 from mmdial_fairseq.data.openvidial.tokenizer import tidy
 from mmdial_fairseq.data.vocabulary import BOS, EOS, PAD, UNK, Vocabulary
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.openvidial.raw import TEXT, RawSplit
+from mmdial_fairseq.prepare.tokenizer_source import checkpoint_vocabulary
 
 DEFAULT_SIZE = 30_000
 _LEARNED_FROM = 1_000_000  # turns, spread evenly over the split
@@ -35,12 +36,12 @@ def choose_vocabulary(
         raise InputError("Give either --tokenizer-from or --vocab-size, not both.")
     # With no training text, further splits are being added to those that are there.
     text = _fingerprint(train) if train else existing and existing.extra.get("train_text")
-    source = open_directory(request.tokenizer_from) if request.tokenizer_from else existing
+    source = _source(request.tokenizer_from) if request.tokenizer_from else existing
     if source is None:
         if train is None:
             raise InputError(
-                f"{raw} has no train{TEXT} to learn a vocabulary from. Add it, or reuse another "
-                "directory's vocabulary with --tokenizer-from."
+                f"{raw} has no train{TEXT} to learn a vocabulary from. Add it, or take that of "
+                "another DATA or a checkpoint with --tokenizer-from."
             )
         learned = replace(_learn(train, request.size), pretokenized=request.pretokenized)
         return learned, {"train_text": text, "size": request.size}
@@ -48,7 +49,7 @@ def choose_vocabulary(
     same_text = [m for m in (source, existing) if m and m.extra.get("train_text") == text]
     size = source.extra.get("size")
     as_asked = request.tokenizer_from or (same_text and request.size in (None, size))
-    if existing and not (as_asked and _can_keep(existing, source.vocabulary)):
+    if existing and not (as_asked and existing.vocabulary.symbols == source.vocabulary.symbols):
         raise InputError(
             f"{existing.directory} is already prepared, and checkpoints may depend on its "
             "vocabulary. Choose another DATA, keep the vocabulary with --tokenizer-from "
@@ -58,9 +59,11 @@ def choose_vocabulary(
     return replace(source.vocabulary, pretokenized=pretokenized), {"train_text": text, "size": size}
 
 
-def _can_keep(existing: Manifest, vocabulary: Vocabulary) -> bool:
-    """Nothing is written into a directory that the authors' scripts made."""
-    return not existing.extra.get("authors") and existing.vocabulary.symbols == vocabulary.symbols
+def _source(path: Path) -> Manifest:
+    """A checkpoint stands for a directory that holds only its vocabulary."""
+    if path.is_dir():
+        return open_directory(path)
+    return Manifest(path, TASK, checkpoint_vocabulary(path, TASK))
 
 
 def _fingerprint(train: RawSplit) -> str:

@@ -6,13 +6,13 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from mmdial_fairseq.data.features import FeatureFile
-from mmdial_fairseq.data.visdial.regions import read_column, rows_of, stored_ids
+from mmdial_fairseq.data.features import ID_COLUMNS, FeatureFile, read_column
+from mmdial_fairseq.data.visdial.regions import rows_of, stored_ids
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.features import check_values, copy_features, writing_hdf5
 from mmdial_fairseq.prepare.visdial.bottom_up import convert_tsv
 
-SMALL_DATASETS = ("image_id", "image_ids", "image_w", "image_h", "boxes", "labels")
+SMALL_DATASETS = ("image_w", "image_h", "boxes", "labels")
 
 
 def prepare_regions(
@@ -43,7 +43,7 @@ def _describe(path: Path) -> dict[str, FeatureFile]:
             f"attention's .tsv; found shape {objects.shape}. `mmdial extract` makes one."
         )
     images, regions, _ = objects.shape
-    ids = read_column(path, "image_id", "image_ids")
+    ids = read_column(path, *ID_COLUMNS)
     if ids.size != images or (ids.dtype.kind == "f" and (ids % 1).any()):
         raise InputError(
             f"{path}: expected a dataset `image_id` with a whole number for each of its "
@@ -87,7 +87,7 @@ def _copy(files: dict[str, FeatureFile], folder: Path) -> dict[str, FeatureFile]
     with h5py.File(files["objects"].path, "r", locking=False) as source:
         for copied in copies.values():
             with writing_hdf5(copied.path, "a") as target:
-                for name in set(SMALL_DATASETS) & set(source):
+                for name in sorted(set(SMALL_DATASETS) & set(source)):
                     target[name] = source[name][()]
     if "boxes" in files:
         copies["boxes"] = FeatureFile.open(copies["objects"].path, "boxes")

@@ -1,12 +1,10 @@
 """Prepares one split into a directory, beside those that are there already."""
 
 import re
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from mmdial_fairseq.console import notices
 from mmdial_fairseq.data.features import FeatureFile
@@ -23,12 +21,14 @@ from mmdial_fairseq.data.vocabulary import (
     write_symbols,
 )
 from mmdial_fairseq.errors import DamagedDirectory, InputError
+from mmdial_fairseq.prepare.directory import require_ours, staged_data
+from mmdial_fairseq.prepare.tokenizer_source import checkpoint_vocabulary
 from mmdial_fairseq.prepare.visdial.gathering import gather
 from mmdial_fairseq.prepare.visdial.regions import prepare_regions
 from mmdial_fairseq.prepare.visdial.request import Request
 from mmdial_fairseq.prepare.visdial.vectors import read_word_vectors
 from mmdial_fairseq.prepare.visdial.vocabulary import build_vocabulary
-from mmdial_fairseq.writing import finish_staging, staged_directory
+from mmdial_fairseq.writing import locked_directory
 
 
 def prepare_split(request: Request) -> Manifest:
@@ -36,9 +36,8 @@ def prepare_split(request: Request) -> Manifest:
     for flag, value in (("--split", request.split), ("--feature-set", request.feature_set)):
         if not re.fullmatch(r"\w[\w-]*", value):
             raise InputError(f"{flag} {value!r}: use only letters, digits, _ and -.")
-    # Calls for several splits may run at once, and each rewrites the manifest.
-    with FileLock(request.data / ".lock") if request.data.is_dir() else nullcontext():
-        finish_staging(request.data, MANIFEST)
+    with locked_directory(request.data, MANIFEST):
+        require_ours(request.data, "visdial", [MANIFEST, DICTIONARY])
         return _prepare(request, _earlier_manifest(request))
 
 
@@ -63,7 +62,7 @@ def _prepare(request: Request, earlier: Manifest | None) -> Manifest:
     manifest = _manifest(request, earlier, dialogs)
     corpus = Corpus.encode(dialogs, manifest.vocabulary)
     sets = _covering(manifest.splits[name].features, dialogs) if name in manifest.splits else {}
-    with staged_directory(data, seal=MANIFEST, adding=manifest is earlier) as staging:
+    with staged_data(manifest, adding=manifest is earlier) as staging:
         write_symbols(staging, manifest.vocabulary.symbols)
         for table, path in (("glove", request.glove), ("elmo", request.elmo)):
             if path:
@@ -76,7 +75,6 @@ def _prepare(request: Request, earlier: Manifest | None) -> Manifest:
         corpus.save(staging / dialogs_folder(name))
         manifest.record(staging / dialogs_folder(name))
         manifest.splits[name] = Split(corpus.counts(), sets, extra)
-        manifest.save(staging)
     return manifest
 
 
@@ -88,6 +86,7 @@ def _regions(
     if request.copy_features and source.resolve().parent == (request.data / folder).resolve():
         raise InputError(f"{source} is DATA's own copy already. Leave out --features.")
     files = prepare_regions(source, dialogs.image_ids, staging / folder, copy=request.copy_features)
+    files = {kind: file.fingerprinted() for kind, file in files.items()}
     return {
         kind: replace(file, path=request.data / folder / file.path.name)
         if file.path.parent == staging / folder
@@ -141,9 +140,4 @@ def _manifest(request: Request, earlier: Manifest | None, dialogs: Dialogs) -> M
 def _borrowed(source: Path) -> Vocabulary:
     if source.is_dir():
         return Manifest.load(source, "visdial").vocabulary
-    from mmdial_fairseq.data.saved import Saved  # imports torch
-
-    card = Saved.read(source).card
-    if card.task != "visdial":
-        raise InputError(f"{source} is for --task {card.task}, not visdial.")
-    return card.vocabulary
+    return checkpoint_vocabulary(source, "visdial")

@@ -2,22 +2,22 @@
 
 import io
 import json
-import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from PIL import Image
 
 from mmdial_fairseq.console import track
-from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.prepare.openvidial.raw import EPISODES, TEXT
 from mmdial_fairseq.vision.image_lists import WITHOUT_IMAGE
+from mmdial_fairseq.vision.ingest.earlier import SOURCES, earlier_files
 from mmdial_fairseq.vision.ingest.sources import Source
-from mmdial_fairseq.writing import staged_directory
+from mmdial_fairseq.writing import atomic_file, staged_directory
 
 SPLITS = ("train", "valid", "test")
-_MARK = "train.sources.txt"  # only `ingest` writes it
-_SEAL = "train.origin.txt"  # nothing reads a corpus without it
+SEAL = f"train{TEXT}"  # nothing reads a corpus without it
 
 
 @dataclass
@@ -38,53 +38,57 @@ class Split:
         self.without_image.update(ids)
         return ids
 
-    def write_text(self, raw: Path) -> None:
-        for name, lines in (
-            (f"{self.name}.origin.txt", self.turns),
-            (f"{self.name}.dialogue.jsonl", [json.dumps(ids) for ids in self.episodes]),
-            (f"{self.name}.sources.txt", self.origins),
-            (f"{self.name}_images/{WITHOUT_IMAGE}", sorted(self.without_image)),
-        ):
-            if lines:
-                text = "".join(f"{line}\n" for line in lines)
-                (raw / name).write_text(text, "utf-8", errors="replace", newline="\n")
-
-
-def check_target(raw: Path, *, overwrite: bool) -> None:
-    """Only an earlier result may be replaced: a forgotten argument makes a source folder RAW."""
-    if not raw.is_dir() or not any(raw.glob("[!.]*")):
-        return
-    if not (raw / _MARK).exists():
-        raise InputError(f"{raw} holds other files. The last argument is a new folder to write.")
-    if not overwrite:
-        raise InputError(f"{raw} exists. Choose another folder, or pass --overwrite.")
+    def files(self) -> dict[str, list]:
+        """The lines of each text file that has any."""
+        files: dict[str, list] = {
+            f"{self.name}{TEXT}": self.turns,
+            f"{self.name}{EPISODES}": [json.dumps(ids) for ids in self.episodes],
+            f"{self.name}{SOURCES}": self.origins,
+            f"{self.name}_images/{WITHOUT_IMAGE}": sorted(self.without_image),
+        }
+        return {name: lines for name, lines in files.items() if lines}
 
 
 def write_corpus(
     sources: Sequence[Source], assignment: list[list[str]], raw: Path, max_side: int
 ) -> list[Split]:
     """Write the text and the images. An earlier corpus stays until the new one is whole."""
-    with staged_directory(raw, seal=_SEAL) as staging:
-        splits = _write(sources, assignment, staging, max_side)
-        _remove_earlier(raw)
-    return splits
-
-
-def _remove_earlier(raw: Path) -> None:
-    """Its features too: their rows would belong to other turns now."""
-    (raw / _SEAL).unlink(missing_ok=True)
-    for split in SPLITS:
-        shutil.rmtree(raw / f"{split}_images", ignore_errors=True)
-        for kind in ("origin", "dialogue", "sources", "features", "objects"):
-            for path in set(raw.glob(f"{split}.{kind}.*")) - {raw / _MARK}:
-                path.unlink()
-
-
-def _write(
-    sources: Sequence[Source], assignment: list[list[str]], raw: Path, max_side: int
-) -> list[Split]:
     used = {name for names in assignment for name in names}
     splits = {name: Split(name) for name in SPLITS if name in used}
+    earlier = [earlier_files(raw, name, rewritten=name in used) for name in reversed(SPLITS)]
+    with staged_directory(raw, SEAL) as staging:
+        _write_images(sources, assignment, splits, staging, max_side)
+        files = {name: lines for split in splits.values() for name, lines in split.files().items()}
+        with atomic_file(staging / SEAL) as seal:
+            for name, lines in files.items():
+                _write_lines(seal if name == SEAL else staging / name, lines)
+            _remove(raw, [path for paths in earlier for path in paths])
+    return list(splits.values())
+
+
+def _remove(raw: Path, paths: list[Path]) -> None:
+    """train.sources.txt stays until it is replaced: it marks RAW as ours."""
+    for path in (raw / SEAL, *paths):
+        if path.name != f"train{SOURCES}":
+            path.unlink(missing_ok=True)
+    for folder in {path.parent for path in paths} - {raw}:
+        with suppress(OSError):
+            folder.rmdir()  # if nothing else is in it
+
+
+def _write_lines(path: Path, lines: Iterable[object]) -> None:
+    text = "".join(f"{line}\n" for line in lines)
+    path.write_text(text, "utf-8", errors="replace", newline="\n")
+
+
+def _write_images(
+    sources: Sequence[Source],
+    assignment: list[list[str]],
+    splits: dict[str, Split],
+    raw: Path,
+    max_side: int,
+) -> None:
+    """Also adds each episode to its split."""
     for name in splits:
         (raw / f"{name}_images").mkdir()
     for source, names in zip(sources, assignment, strict=True):
@@ -98,9 +102,6 @@ def _write(
             for split, turn_id in (places[turn] for turn in turns):
                 (raw / f"{split.name}_images" / f"{turn_id}.jpg").write_bytes(content)
                 split.without_image.remove(turn_id)
-    for split in splits.values():
-        split.write_text(raw)
-    return list(splits.values())
 
 
 def _jpeg(image: Image.Image, max_side: int) -> bytes:

@@ -44,8 +44,14 @@ def _frames(container: InputContainer, cues: Sequence[Cue]) -> Iterator[tuple[in
             return
         shown = frame
     within = [index for _, index in wanted if zero + cues[index].start <= now]
-    if late := len(wanted) - len(within):
-        notices.print(f"warning: {container.name} ends before {late:,} cue(s). Is it cut off?")
+    late = len(wanted) - len(within)
+    if 2 * late > len(cues):
+        raise InputError(
+            f"{container.name} ends before {late:,} of its {len(cues):,} cues. It is cut off, or "
+            "the subtitles are another film's: replace one of them, or leave it out."
+        )
+    if late:
+        notices.print(f"{container.name} ends before {late:,} cue(s), which get no image.")
     if shown:
         yield from ((index, _as_displayed(shown, stream)) for index in within)
 
