@@ -1,41 +1,67 @@
 """Reading text as people save it."""
 
-import codecs
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from mmdial_fairseq.errors import InputError
 
+# Those that people save text in. Among all that chardet knows, it takes English with a few
+# accents for a rare code page, and some plain ASCII for UTF-7.
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{page}" for page in (866, 874, 932, 949, *range(1250, 1259))),
+    *("iso8859-2", "iso8859-5", "iso8859-7", "koi8-r", "koi8-u", "mac-roman"),
+    *("big5hkscs", "euc_jis_2004", "gb18030", "iso2022_jp_2"),
+)
+SAMPLE = 2**20  # bytes by which a streamed file is judged
+
 
 def read_text(path: Path) -> str:
-    """The text of a UTF-8, UTF-16 or Windows-1252 file, with CRLF read as a newline."""
-    from bs4 import UnicodeDammit
-
+    """The text of a file in any of the `ENCODINGS`, with CRLF read as a newline."""
+    content = _read_bytes(path)
     try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}.") from None
-    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):
-        return ""
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup
-    if text is None or "\0" in text:
-        raise InputError(f"{path}: this is not a text file. Save it as UTF-8.")
-    if decoded.original_encoding == "windows-1252":
-        _refuse_damaged_utf8(path, content)
+        text = content.decode(_encoding(content, path))
+    except UnicodeDecodeError as error:
+        line = content[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        raise InputError(
+            f"{path}, line {line}: this is not valid {error.encoding}. "
+            "Save the file as UTF-8, or fetch it again if it is cut off."
+        ) from None
+    if "\0" in text:
+        raise _not_text(path)
     return text.replace("\r\n", "\n")
 
 
-def _refuse_damaged_utf8(path: Path, content: bytes) -> None:
-    """Read as Windows-1252 for one stray byte, all its other accents would be garbled."""
-    if not content.decode("utf-8", "ignore").isascii():
-        line = content.decode("utf-8", "replace").partition("\ufffd")[0].count("\n") + 1
-        raise InputError(
-            f"{path}, line {line}: this line is not UTF-8, but some of the file looks so. "
-            "Retype that line, or save the whole file as UTF-8."
-        )
+def open_text(path: Path) -> TextIO:
+    """A file too large to hold, as a stream of lines."""
+    encoding = _encoding(_read_bytes(path, SAMPLE), path)
+    # A start that is all ASCII promises nothing of the rest.
+    return path.open(encoding="utf-8" if encoding == "ascii" else encoding, errors="replace")
+
+
+def _read_bytes(path: Path, size: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(size)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}.") from None
+
+
+def _encoding(content: bytes, path: Path) -> str:
+    import chardet
+
+    found = chardet.detect(
+        content, max_bytes=len(content) + 1, include_encodings=ENCODINGS, prefer_superset=False
+    )
+    if found["encoding"] is None:
+        raise _not_text(path)
+    return found["encoding"]
+
+
+def _not_text(path: Path) -> InputError:
+    return InputError(f"{path}: this is not a text file. Save it as UTF-8.")
 
 
 def read_lines(path: Path) -> list[str]:

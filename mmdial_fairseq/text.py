@@ -2,10 +2,12 @@
 
 from mmdial_fairseq.errors import InputError
 
+JOINERS = "\u200c\u200d"  # invisible, but part of how Persian, Sinhala and emoji are spelt
+
 
 def printable(text: str) -> str:
     """Line breaks and control characters, which a terminal would obey, become spaces."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return "".join(c if c.isprintable() or c in JOINERS else " " for c in text)
 
 
 def typed_line(line: str) -> str:

@@ -3,11 +3,33 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.reading import read_jsonl, read_lines
+from mmdial_fairseq.reading import open_text, read_jsonl, read_lines
 from mmdial_fairseq.writing import atomic_file, locked_directory, staged_directory
 
-ANY = st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff"), min_size=1)
-WESTERN = st.text("abc ,.?", min_size=1).map(lambda text: f"café {text} don’t")
+LETTERS = st.characters(codec="utf-8", exclude_categories=["Cc"], exclude_characters="\ufeff")
+ANY = st.text(LETTERS | st.sampled_from("\t\x85\u2028"), min_size=1)
+WESTERN = st.text("abc ,.?", min_size=1).map(lambda text: f"the café {text} isn’t open")
+RUSSIAN = "Привет, как дела?\nВсё хорошо, спасибо."
+POLISH = "Dzień dobry, jak się masz?\nDziękuję, świetnie."
+JAPANESE = "こんにちは、元気ですか。\nはい、元気です。"
+SAVED = [
+    ("cp1252", "Ich weiß… es nicht.\nSchöne Grüße."),  # the bytes of "ß…" are valid UTF-8
+    ("cp1252", "It costs £5 – or €6.\nI’m not paying that."),
+    ("mac-roman", "Où est la fenêtre ?\nÀ côté, très près."),
+    *((encoding, RUSSIAN) for encoding in ("cp1251", "koi8-r", "cp866", "utf-32")),
+    *((encoding, POLISH) for encoding in ("cp1250", "iso8859-2", "utf-16-le")),
+    *((encoding, JAPANESE) for encoding in ("shift_jis", "euc-jp", "iso2022_jp")),
+    ("cp1253", "Καλημέρα, τι κάνεις;\nΚαλά, ευχαριστώ."),
+    ("cp1254", "Günaydın, nasılsın?\nİyiyim, teşekkürler."),
+    ("cp1255", "שלום, מה שלומך?\nטוב, תודה."),
+    ("cp1256", "مرحبا، كيف حالك؟\nبخير، شكرا."),
+    ("cp874", "สวัสดีครับ สบายดีไหม\nสบายดี ขอบคุณ"),
+    ("gbk", "你好，今天怎么样？\n我很好，谢谢。"),
+    ("big5", "你好，今天怎麼樣？\n我很好，謝謝。"),
+    ("euc-kr", "안녕하세요, 잘 지내세요?\n네, 감사합니다."),
+    ("ascii", "1+AOk-2 and +AGEAYgBj- look like UTF-7"),
+    ("utf-8", '<meta charset="koi8-r"> is what the café’s page says'),
+]
 
 
 @given(
@@ -22,14 +44,33 @@ def test_lines_read_the_same_however_they_were_saved(tmp_path, case, newline, en
     assert read_lines(tmp_path / "text") == lines
 
 
-def test_utf8_with_a_stray_byte_is_refused_and_not_garbled(tmp_path):
-    (tmp_path / "text").write_bytes("café\nI".encode() + b"\x92m here\n")
-    with pytest.raises(InputError, match="line 2: this line is not UTF-8"):
+@pytest.mark.parametrize(("encoding", "text"), SAVED, ids=[encoding for encoding, _ in SAVED])
+def test_each_language_is_read_in_its_own_encodings(tmp_path, encoding, text):
+    (tmp_path / "text").write_text(text, encoding, newline="\r\n")
+    assert read_lines(tmp_path / "text") == text.split("\n")
+    with open_text(tmp_path / "text") as file:
+        assert file.read() == text
+
+
+def test_an_accent_after_megabytes_of_ascii_is_read(tmp_path):
+    text = "hello there\n" * 200_000 + "the café isn’t open"
+    for encoding in ("cp1252", "utf-8"):
+        (tmp_path / "text").write_text(text, encoding)
+        assert read_lines(tmp_path / "text")[-1] == "the café isn’t open"
+    with open_text(tmp_path / "text") as file:
+        assert list(file)[-1] == "the café isn’t open"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_cut_off_inside_a_letter_is_refused_with_the_line(tmp_path, encoding):
+    (tmp_path / "text").write_bytes("Привет\nПока".encode(encoding)[:-1])
+    with pytest.raises(InputError, match=r"line 2: this is not valid utf-.*cut off"):
         read_lines(tmp_path / "text")
 
 
-def test_a_binary_file_is_refused(tmp_path):
-    (tmp_path / "text").write_bytes(b"PK\x03\x04\0\0")
+@pytest.mark.parametrize("content", [b"PK\x03\x04\0\0", b"a line of text\n" * 50 + b"\0"], ids=len)
+def test_a_binary_file_is_refused(tmp_path, content):
+    (tmp_path / "text").write_bytes(content)
     with pytest.raises(InputError, match="not a text file"):
         read_lines(tmp_path / "text")
 

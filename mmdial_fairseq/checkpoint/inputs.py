@@ -50,7 +50,8 @@ class Inputs:
             )
         if values:
             return values[0]
-        return (self.saved.settings if self.saved else self.defaults)[name]
+        default = (self.saved.settings if self.saved else self.defaults)[name]
+        return default(self.vocabulary) if callable(default) else default
 
     def describe(self, split: str) -> Card:
         """The metadata of a model that is about to be trained on `split`."""

@@ -20,7 +20,7 @@ DICTIONARY = "dict.txt"
 @dataclass(frozen=True)
 class Vocabulary:
     symbols: tuple[str, ...]  # the specials first
-    tokenizer: str  # "sentencepiece", "moses-bpe" (the OpenViDial authors') or "words"
+    tokenizer: str  # "sentencepiece", "moses-bpe" (OpenViDial's own), "unicode-words" or "words"
     model: bytes = b""  # the sentencepiece model or the BPE codes
     pretokenized: bool = False  # the text was split into words before we saw it
 

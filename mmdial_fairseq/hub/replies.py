@@ -48,8 +48,8 @@ class Replier:
         for conversation in conversations:
             if isinstance(conversation, list | str):  # its second turn would pass for the image
                 raise InputError(f"{conversation!r:.60} is not a Conversation(turns, image).")
-            turns, image = conversation
-            context = self._context(turns)
+            said, image = conversation
+            context = self._context(said)
             contexts.append(tokenizer.to_ids([turn.text for turn in context]))
             if (longest := max(map(len, contexts[-1]), default=0)) > MAX_TURN_TOKENS:
                 raise InputError(

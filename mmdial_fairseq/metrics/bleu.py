@@ -35,5 +35,5 @@ def bleu(totals: np.ndarray, order: int = 4) -> float:
 
 def bleu_signature(pretokenized: bool) -> str:
     """The settings that two BLEU scores must share to be comparable, in sacrebleu's notation."""
-    tokenizer = "none" if pretokenized else f"sacremoses-{version('sacremoses')}"
+    tokenizer = "none" if pretokenized else f"sacremoses-{version('sacremoses')}+char"
     return f"nrefs:1|case:mixed|eff:no|tok:{tokenizer}|smooth:none|version:{version('sacrebleu')}"

@@ -38,8 +38,8 @@ class Reranker:
             )
         self.own = {name: SCORERS[name]() for name in names}
         # In the order of their weights, after the forward term's. None is a scorer left out.
-        self.scorers: list[Scorer | None] = [self.backward, *(self.visual or [None])]
-        self.scorers += self.own.values()
+        visual: Sequence[Scorer | None] = self.visual or [None]
+        self.scorers = [self.backward, *visual, *self.own.values()]
         self.weights = parse_weights(flags.mi_weights, list(map(bool, self.scorers)))
         logger.info(f"MI weights: {','.join(f'{weight:.3g}' for weight in self.weights)}")
 

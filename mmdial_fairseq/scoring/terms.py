@@ -1,7 +1,7 @@
 """The second and third terms of Eq. 10 and 11."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -23,7 +23,7 @@ class _CheckpointScorer(Scorer):
     kind_name: ClassVar[str]
 
     def __init__(self, path: str) -> None:
-        self.model = load_model(path)
+        self.model: Any = load_model(path)
         if not isinstance(self.model, self.kind):
             raise InputError(
                 f"{self.flag} {path}: this is a {self.model.arch} checkpoint, "

@@ -28,7 +28,8 @@ class ScoredTokens(TypedDict):
 
 
 class Search(Protocol):
-    eos: int
+    @property
+    def eos(self) -> int: ...
 
     def generate(self, models: Any, sample: Any, **options: Any) -> list[list[Any]]:
         """For each sample its hypotheses, best first."""

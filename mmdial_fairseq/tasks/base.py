@@ -45,6 +45,7 @@ class DialogConfig(FairseqDataclass):
 class DialogTask(FairseqTask):
     name: ClassVar[str]
     # Flags that default to None, which means the checkpoint's value or else the one here.
+    # That may be a function of the vocabulary.
     defaults: ClassVar[dict[str, Any]] = {"feature_set": DEFAULT_SET}
     training_flags: ClassVar[tuple[str, ...]] = ()  # others that a resumed run takes over
     # The validation metrics that this task knows, and for each, whether higher is better.

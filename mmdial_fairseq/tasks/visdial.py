@@ -18,6 +18,7 @@ from mmdial_fairseq.data.visdial.dataset import ReadRegions, VisDialDataset
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN
 from mmdial_fairseq.data.visdial.layout import load_corpus, load_vectors
 from mmdial_fairseq.data.visdial.regions import split_regions
+from mmdial_fairseq.data.visdial.words import sentence_limit
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.generation.best_answers import BestAnswers
 from mmdial_fairseq.generation.ranking import Ranker
@@ -35,7 +36,8 @@ class VisDialConfig(DialogConfig):
         None, "dense captions an image, the best by score (default: the checkpoint's, or 6)"
     )
     max_sentence_len: int | None = option(
-        None, "tokens read of each sentence (default: the checkpoint's, or 20)"
+        None,
+        "tokens read of each sentence (default: the checkpoint's, or 20 words or 60 characters)",
     )
     annotated_only: bool = option(
         False, "train on just the rounds that have dense annotations, to fine-tune on them"
@@ -45,7 +47,7 @@ class VisDialConfig(DialogConfig):
 @register_task("visdial", dataclass=VisDialConfig)
 class VisDialTask(DialogTask):
     name = "visdial"
-    defaults: ClassVar = {**DialogTask.defaults, "max_captions": 6, "max_sentence_len": 20}
+    defaults: ClassVar = DialogTask.defaults | {"max_captions": 6, "max_sentence_len": sentence_limit}
     metrics: ClassVar = DialogTask.metrics | {name: name != "mean_rank" for name in HEADINGS}
     training_flags = ("annotated_only",)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import torch
 import torchvision
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmdial_fairseq.vision.pretrained import Compute, from_hub, loading, model_from_hub
 from mmdial_fairseq.vision.settings import split_weights
@@ -33,8 +33,8 @@ class Detector(Protocol):
 def load_detector(name: str, size: int | None, compute: Compute) -> Detector:
     """`size` is the shorter side of the input, or None for the detector's own."""
     if name.startswith("fasterrcnn_"):
-        return FasterRcnn(name, size, compute)
-    return HubDetector(name, size, compute)
+        return FasterRcnn(name, size, compute.exact)
+    return HubDetector(name, size, compute.exact)
 
 
 def detect(detector: Detector, pixels: Sequence[Tensor]) -> list[Detections]:
@@ -67,7 +67,6 @@ class HubDetector:
 
     def __call__(self, pixels: Tensor) -> list[Detections]:
         outputs = self._model(pixel_values=self._compute.place(pixels))
-        outputs.logits, outputs.pred_boxes = outputs.logits.float(), outputs.pred_boxes.float()
         names = self._model.config.id2label
         return [
             Detections(one["boxes"], one["scores"], [names[i] for i in one["labels"].tolist()])
@@ -94,8 +93,7 @@ class FasterRcnn:
         names = coco.meta["categories"]
         self._names = names if len(names) == classes else [f"class {i}" for i in range(classes)]
         self._model = model.eval().to(compute.device)
-        # Anchors and boxes take the feature maps' type, and need more digits than bfloat16 has.
-        model.backbone = _Float32Maps(model.backbone, compute)
+        compute.ready(model.backbone)
         self._device = compute.device
 
     def pixels(self, image: Image.Image) -> Tensor:
@@ -123,13 +121,3 @@ def _from_file(builder: str, file: Path, options: dict[str, Any]) -> Any:
     )
     model.load_state_dict(state)
     return model
-
-
-class _Float32Maps(nn.Module):
-    def __init__(self, backbone: nn.Module, compute: Compute) -> None:
-        super().__init__()
-        self.backbone, self.compute = compute.ready(backbone), compute
-
-    def forward(self, images: Tensor) -> dict[str, Tensor]:
-        maps = self.backbone(self.compute.place(images))
-        return {level: features.float() for level, features in maps.items()}

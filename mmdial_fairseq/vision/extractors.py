@@ -90,7 +90,7 @@ class RegionExtractor:
         if settings.captions:
             layout["captions"] = ((settings.max_captions,), "S200")
             if settings.captions != FROM_LABELS:
-                self._captioner = Captioner(settings.captions, compute)
+                self._captioner = Captioner(settings.captions, compute.exact)
         self.layout: Layout = {**layout, **_IMAGE_SIZE}
 
     def decode(self, picture: Picture) -> _Views:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -29,6 +29,11 @@ class Compute:
     def dtype(self) -> torch.dtype:
         return torch.bfloat16 if self.precision == "bf16" else torch.float32
 
+    @property
+    def exact(self) -> Compute:
+        """For a network that chooses boxes or words: rounding would change what it chooses."""
+        return replace(self, precision="fp32")
+
     def ready(self, network: nn.Module) -> Any:
         """The network, changed in place for inference only."""
         if self.device.type == "cpu" and has_onednn(self.dtype):
@@ -43,7 +48,8 @@ class Compute:
 def loading(name: str, expected: str) -> Iterator[None]:
     """Hubs and model libraries raise many types of error. Each means: not this name."""
     try:
-        yield
+        with torch.random.fork_rng(devices=[]):  # a network is built with random weights first
+            yield
     except Exception as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
         raise InputError(
@@ -55,11 +61,22 @@ def from_hub(auto_class: str, name: str, expected: str, **options: Any) -> Any:
     """`transformers.AUTO_CLASS.from_pretrained`, never running code that a model ships."""
     import transformers  # seconds to import, and whole-image features do without it
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    with loading(name, expected):
+    with loading(name, expected), _quiet(transformers.logging):
         loader = getattr(transformers, auto_class)
         return loader.from_pretrained(name, trust_remote_code=False, **options)
+
+
+@contextmanager
+def _quiet(logging: Any) -> Iterator[None]:
+    """These settings hold for the whole process, which may be a caller's."""
+    verbosity = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
 
 
 def model_from_hub(auto_class: str, name: str, expected: str) -> nn.Module:

@@ -19,6 +19,7 @@ from mmdial_fairseq.writing import atomic_file
 
 BATCH_SIZE = 256
 MAX_PIECES = 32
+MAX_UNKNOWN = 0.2  # the share of words that an encoder may be unable to spell
 
 
 def read_words(source: Path, captions: Path | None) -> tuple[str, ...]:
@@ -40,13 +41,25 @@ class WordEncoder:
         expected = "a text encoder, such as google-bert/bert-base-uncased"
         self._tokenizer = from_hub("AutoTokenizer", name, expected, add_prefix_space=True)
         model = model_from_hub("AutoModelForTextEncoding", name, expected)
-        self._model, self._device = compute.ready(model), compute.device
+        self._name, self._model, self._device = name, compute.ready(model), compute.device
 
     def vectors(self, words: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+        self._require_spelling(words)
         by_length = sorted(words, key=len)  # so that a batch holds little padding
         for start in track(range(0, len(words), BATCH_SIZE), "Encoding words"):
             batch = by_length[start : start + BATCH_SIZE]
             yield from zip(batch, self._encode(batch), strict=True)
+
+    def _require_spelling(self, words: Sequence[str]) -> None:
+        """Words in a script that the encoder lacks would all get the vector of its unknown word."""
+        spell, unknown_id = self._tokenizer.encode, self._tokenizer.unk_token_id
+        unknown = [word for word in words if unknown_id in spell(word, add_special_tokens=False)]
+        if len(unknown) > MAX_UNKNOWN * len(words):
+            raise InputError(
+                f"{self._name} cannot spell {len(unknown):,} of the {len(words):,} words, such as "
+                f"{unknown[0]!r}. Choose a --model for their language, such as "
+                "FacebookAI/xlm-roberta-base."
+            )
 
     @torch.inference_mode()
     def _encode(self, words: list[str]) -> np.ndarray:

@@ -12,7 +12,7 @@ from mmdial_fairseq.metrics.bleu import bleu, bleu_statistics
 from mmdial_fairseq.metrics.text import Candidates
 from mmdial_fairseq.metrics.tokens import word_tokenizer
 
-WORDS = ["no", "No", "no,", "I'm", "running", "runs", "Mr.", "café", "3,000", "<b>", "&", "so."]
+WORDS = ["no", "No", "no,", "I'm", "running", "runs", "Mr.", "cafe", "3,000", "<b>", "&", "so."]
 sentences = st.lists(st.sampled_from(WORDS), max_size=9).map(" ".join)
 corpora = st.lists(st.tuples(sentences, sentences), min_size=1, max_size=8)
 MOSES = MosesTokenizer("en")
@@ -68,6 +68,12 @@ def test_bleu_statistics_add_up_over_batches(pairs):
 @given(st.lists(st.sampled_from([*"aBs1é.,'-  ", "Mr", "No", " a", "b "]), min_size=6).map("".join))
 def test_words_are_moses_tokens(text):
     assert word_tokenizer(False)(text) == MOSES.tokenize(text, escape=False)
+
+
+def test_western_letters_and_signs_are_split_as_moses_splits_them():
+    signs = map(chr, [*range(0x20, 0x250), *range(0x2010, 0x2060), *range(0x2600, 0x2700)])
+    for text in (f"a{sign}b {sign}\ufe0f" for sign in signs if not sign.isalpha()):
+        assert word_tokenizer(False)(text) == MOSES.tokenize(text, escape=False)
 
 
 def test_distinct_interval_has_the_spread_of_fresh_corpora():

@@ -1,13 +1,19 @@
-"""The default models, downloaded by name, on real photos."""
+"""Other people's models: the default ones on real photos, and how all are loaded and run."""
 
 import json
 import shutil
 
 import numpy as np
+import pytest
 import torch
+import torchvision
+import transformers
 from torchvision.ops import box_convert, box_iou
 
-from tests.vision.corpora import contents
+from mmdial_fairseq.vision.extractors import build_extractor
+from mmdial_fairseq.vision.pretrained import Compute
+from mmdial_fairseq.vision.settings import RegionSettings
+from tests.vision.corpora import contents, picture
 
 
 def test_the_default_detector_finds_what_coco_s_annotators_did(mmdial, real_data, tmp_path):
@@ -26,3 +32,37 @@ def test_the_default_detector_finds_what_coco_s_annotators_did(mmdial, real_data
             )
             hits.append(drawn["category"].encode() in labels[overlaps[0].numpy() > 0.5])
     assert np.mean(hits) >= 0.8
+
+
+@pytest.mark.parametrize("detector", ["hub", "torchvision"])
+def test_bfloat16_changes_no_box_label_or_caption(mmdial, models, tiny, tmp_path, detector):
+    flags = [*tiny, "--captioner", models / "captioner"]
+    if detector == "torchvision":
+        torch.manual_seed(0)
+        name = "fasterrcnn_resnet50_fpn"
+        model = torchvision.models.get_model(name, weights_backbone=None, num_classes=3)
+        torch.save(model.state_dict(), tmp_path / "own.pth")
+        flags += [f"--detector-size 64 --detector '{name}:{tmp_path / 'own.pth'}'"]
+    for seed in range(1 if detector == "torchvision" else 8):
+        picture(seed).save(tmp_path / f"{seed}.png")
+    rows = {}
+    for precision in ("fp32", "bf16"):
+        out = tmp_path / f"{precision}.h5"
+        mmdial("extract", tmp_path, *flags, "--precision", precision, "--out", out)
+        rows[precision] = contents(out)
+    assert rows["fp32"]["boxes"].any()
+    assert not np.array_equal(rows["bf16"].pop("features"), rows["fp32"].pop("features"))
+    np.testing.assert_equal(rows["bf16"], rows["fp32"])
+
+
+def test_loading_leaves_the_callers_random_state_and_logging_alone(models, capfd):
+    transformers.logging.set_verbosity_warning()
+    transformers.logging.enable_progress_bar()
+    state = torch.get_rng_state()
+    settings = RegionSettings(str(models / "detector"), backbone=str(models / "backbone"))
+    capfd.readouterr()
+    build_extractor(settings, Compute.choose("fp32"))
+    assert capfd.readouterr().err == ""
+    assert torch.equal(torch.get_rng_state(), state)
+    assert transformers.logging.get_verbosity() == transformers.logging.WARNING
+    assert transformers.logging.is_progress_bar_enabled()

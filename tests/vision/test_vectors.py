@@ -47,6 +47,14 @@ def test_each_word_has_the_mean_of_its_pieces_when_encoded_alone(mmdial, models,
         mmdial("vectors", dialogs, "--out", out)
 
 
+def test_an_encoder_that_cannot_spell_the_words_is_refused(mmdial, models, tmp_path):
+    dialogs, out = tmp_path / "dialogs.json", tmp_path / "table.json"
+    dialogs.write_text(json.dumps(DIALOGS).replace("a cat", "рыжая кошка спит"))
+    with pytest.raises(InputError, match=r"cannot spell 3 of the 9 words.*--model"):
+        mmdial("vectors", dialogs, "--out", out, "--model", models / "text_encoder")
+    assert not out.exists()
+
+
 def test_a_prepared_directory_gets_a_table_that_prepare_reads(mmdial, models, tmp_path):
     dialogs, data, table = tmp_path / "dialogs.json", tmp_path / "data", tmp_path / "table.json"
     dialogs.write_text(json.dumps(DIALOGS))

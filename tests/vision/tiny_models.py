@@ -1,6 +1,7 @@
 """Randomly initialised models in the hubs' folder formats, small enough to load in an instant."""
 
 import json
+from string import ascii_lowercase
 
 import timm
 import torch
@@ -35,8 +36,10 @@ def detector(folder):
 
 
 def text_encoder(folder):
-    transformers.BertModel(_bert()).save_pretrained(folder)
-    _tokenizer().save_pretrained(folder)
+    letters = [prefix + letter for prefix in ("", "##") for letter in ascii_lowercase]
+    words = list(dict.fromkeys([*WORDS, *letters]))
+    transformers.BertModel(_bert(words)).save_pretrained(folder)
+    _tokenizer(words).save_pretrained(folder)
 
 
 def captioner(folder):
@@ -65,10 +68,10 @@ def _transformer():
     }
 
 
-def _bert(**more):
-    return transformers.BertConfig(vocab_size=5 + len(WORDS), **_transformer(), **more)
+def _bert(words=WORDS, **more):
+    return transformers.BertConfig(vocab_size=5 + len(words), **_transformer(), **more)
 
 
-def _tokenizer():
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+def _tokenizer(words=WORDS):
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
     return transformers.BertTokenizer(vocab={token: i for i, token in enumerate(tokens)})

@@ -25,7 +25,7 @@ class Corpus:
         tokens: list[int] = []
         lengths, hashes = [], []
         for text in dialogs.texts():
-            words = [ids.get(word, UNK) for word in tokenize(text)] or [EOS]
+            words = [ids.get(word, UNK) for word in tokenize(text, vocabulary.tokenizer)] or [EOS]
             tokens += words
             lengths.append(len(words))
             hashes.append(zlib.crc32(text.encode()))

@@ -14,6 +14,7 @@ from mmdial_fairseq.data.visdial.regions import no_features
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.features import writing_hdf5
 from mmdial_fairseq.prepare.visdial.fields import whole, within
+from mmdial_fairseq.reading import open_text
 
 COLUMNS = ("image_id", "image_w", "image_h", "num_boxes", "boxes", "features")
 
@@ -43,7 +44,7 @@ def convert_tsv(source: Path, target: Path, image_ids: NDArray[np.int64]) -> Non
 
 
 def _lines(path: Path, verb: str) -> Iterator[tuple[str, list[int], list[str]]]:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+    with open_text(path) as file:
         for number, line in enumerate(track(file, f"{verb} {path.name}"), 1):
             fields, place = line.rstrip("\n").split("\t"), f"{path}, line {number}"
             if not line.strip() or (number == 1 and fields[0] == COLUMNS[0]):
@@ -52,7 +53,7 @@ def _lines(path: Path, verb: str) -> Iterator[tuple[str, list[int], list[str]]]:
                 if len(fields) != len(COLUMNS):
                     raise InputError(
                         f"expected {len(COLUMNS)} fields between tabs ({', '.join(COLUMNS)}), "
-                        f"found {len(fields)}. Is the file cut off, or not UTF-8?"
+                        f"found {len(fields)}. Is the file cut off?"
                     )
                 head = [whole(text, name) for text, name in zip(fields[:3], COLUMNS, strict=False)]
                 head.append(whole(fields[3], "num_boxes", stop=MAX_REGIONS + 1))

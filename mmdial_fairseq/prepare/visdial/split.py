@@ -13,6 +13,7 @@ from mmdial_fairseq.data.visdial.corpus import Corpus
 from mmdial_fairseq.data.visdial.dialogs import Dialogs
 from mmdial_fairseq.data.visdial.layout import dialogs_folder, features_folder, vectors_file
 from mmdial_fairseq.data.visdial.regions import rows_of
+from mmdial_fairseq.data.visdial.words import ANY_SCRIPT
 from mmdial_fairseq.data.vocabulary import (
     DICTIONARY,
     SPECIALS,
@@ -117,7 +118,8 @@ def _manifest(request: Request, earlier: Manifest | None, dialogs: Dialogs) -> M
     elif earlier and request.split != "train":
         vocabulary = earlier.vocabulary
     else:
-        vocabulary = build_vocabulary(dialogs, request.min_count)
+        kept = earlier.vocabulary.tokenizer if earlier and not request.overwrite else ANY_SCRIPT
+        vocabulary = build_vocabulary(dialogs, request.min_count, kept)
         if len(vocabulary) == len(SPECIALS):
             raise InputError(
                 f"{request.dialogs}: no word is said {request.min_count} times. Lower --min-count."

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.reading import read_json, read_lines
+from mmdial_fairseq.reading import open_text, read_json, read_lines
 
 WORD2VEC_HEADER = re.compile(r"(\d+)\s+\d+")
 FIELD = re.compile(r"[^ \t\r\n]+")  # a word may hold a no-break space
 NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
-WHOLE_FILE = 2**27  # bytes; a larger text file is streamed, and must be UTF-8
+WHOLE_FILE = 2**27  # bytes; a larger text file is streamed
 
 
 def read_word_vectors(path: Path, symbols: Sequence[str]) -> NDArray[np.float32]:
@@ -84,5 +84,5 @@ def _lines(path: Path) -> Iterator[str]:
     if path.stat().st_size <= WHOLE_FILE:
         yield from read_lines(path)
     else:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+        with open_text(path) as file:
             yield from file
