@@ -48,10 +48,11 @@ def install() -> None:
 
 def whole_config(section: Any) -> DictConfig | None:
     """The config of the command that a task's is part of. fairseq gives a task only its own."""
-    if not isinstance(section, DictConfig):
-        return None
-    whole = OmegaConf.select(section, "", absolute_key=True)
-    return whole if "checkpoint" in whole else None
+    if isinstance(section, DictConfig):
+        with suppress(KeyError):  # it stands alone
+            whole = OmegaConf.select(section, "..")
+            return whole if "checkpoint" in whole else None
+    return None
 
 
 def note_given_flags(run: DictConfig) -> None:

@@ -47,7 +47,10 @@ class VisDialConfig(DialogConfig):
 @register_task("visdial", dataclass=VisDialConfig)
 class VisDialTask(DialogTask):
     name = "visdial"
-    defaults: ClassVar = DialogTask.defaults | {"max_captions": 6, "max_sentence_len": sentence_limit}
+    defaults: ClassVar = DialogTask.defaults | {
+        "max_captions": 6,
+        "max_sentence_len": sentence_limit,
+    }
     metrics: ClassVar = DialogTask.metrics | {name: name != "mean_rank" for name in HEADINGS}
     training_flags = ("annotated_only",)
 
