@@ -23,9 +23,9 @@ from torch.nn import functional as F
 from benchmarks import visdial_data
 from benchmarks.harness import DEVICE, Row, command, report
 from mmdial_fairseq.checkpoint.loading import load_checkpoint
+from mmdial_fairseq.data.visdial.batch import prefix_tree
 from mmdial_fairseq.data.visdial.dataset import VisDialDataset
-from mmdial_fairseq.data.visdial.tree import prefix_tree
-from mmdial_fairseq.data.visdial.words import tokenize
+from mmdial_fairseq.text.tokenizers import tokenize
 from tests.visdial.literal_dualvd import LiteralDualVD, literal_rounds
 
 GPU = DEVICE.type == "cuda"
@@ -111,7 +111,7 @@ def literal(work: Path, precision: str) -> dict[str, float]:
     )
     task.load_dataset("train")
     dialogs = [as_text(task.dataset("train"), index) for index in range(LITERAL_DIALOGS)]
-    words = model.card.vocabulary.dictionary
+    words = model.metadata.tokenizer.dictionary
     rounds = list(
         literal_rounds(dialogs, lambda text: [words.index(word) for word in tokenize(text)])
     )

@@ -14,8 +14,8 @@ import torch
 from PIL import Image
 
 from benchmarks.harness import DEVICE, Row, command, report
-from mmdial_fairseq.modules.precision import resolve_precision
-from mmdial_fairseq.vision.settings import BACKBONE
+from mmdial_fairseq.features.settings import BACKBONE
+from mmdial_fairseq.runtime.precision import resolve_precision
 
 IMAGES = 640 if DEVICE.type == "cpu" else 20_000
 FEW = 8  # a run on this many measures the start-up, which is then subtracted

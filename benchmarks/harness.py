@@ -19,8 +19,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from mmdial_fairseq.modules.linear import linear
-from mmdial_fairseq.modules.memory import keep_freed_memory
+from mmdial_fairseq.runtime.cpu import keep_freed_memory
+from mmdial_fairseq.runtime.linear import linear
 
 ROOT = Path(__file__).parent.parent
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -13,9 +13,9 @@ import numpy as np
 
 from benchmarks import corpus, translation
 from benchmarks.harness import DEVICE, ROOT, Finished, Row, command, report
-from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import load_turns, open_directory
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
+from mmdial_fairseq.data.openvidial.turns import TurnImages
 
 OURS = "--user-dir mmdial_fairseq --task openvidial"
 PADDED = f"--user-dir {ROOT / 'benchmarks/padded'} --task padded"
@@ -50,7 +50,7 @@ class Bench:
         manifest = open_directory(self.data)
         turns = load_turns(manifest, "train")
         positions = np.flatnonzero(np.arange(len(turns)) > turns.opening)
-        replies = ReplyDataset(turns, positions, Window(5, 1024), Sight({}, 0))
+        replies = ReplyDataset(turns, positions, Window(5, 1024), TurnImages({}, 0))
         self.symbols, self.reply = len(manifest.vocabulary), replies.sizes.mean()
         self.context, self.images = (
             replies.context_sizes.mean(),

@@ -20,8 +20,8 @@ def wins(data: str, checkpoint: str) -> np.ndarray:
     """[i, j]: the share of photo i's captions that score it above photo j."""
     (model,), task = load_checkpoint(checkpoint, data=data, precision="fp32", cpu=True)
     task.load_dataset("test")
-    turns, sight = task.dataset("test").turns, task.dataset("test").sight
-    photos, captions = sight.read(np.unique(turns.opening)), np.arange(len(turns))
+    turns, images = task.dataset("test").turns, task.dataset("test").images
+    photos, captions = images.read(np.unique(turns.opening)), np.arange(len(turns))
     every = torch.arange(len(turns.episode_sizes)).expand(len(turns), -1)
     scores = model(turns.padded(captions, captions + 1), photos, every).numpy()
     won = (1 + np.sign(scores[captions, turns.episode, None] - scores)) / 2

@@ -14,10 +14,10 @@ import numpy as np
 
 from benchmarks import corpus
 from benchmarks.harness import command, hardware, print_table
-from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import by_position, load_turns, open_directory
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
-from mmdial_fairseq.modules.memory import keep_freed_memory
+from mmdial_fairseq.data.openvidial.turns import TurnImages
+from mmdial_fairseq.runtime.cpu import keep_freed_memory
 
 TURNS = 5_600_000
 TRAIN = (
@@ -33,9 +33,9 @@ def loader(data: Path, max_objects: int = 20) -> tuple[ReplyDataset, list[np.nda
     manifest = open_directory(data)
     turns = load_turns(manifest, "train")
     files = {"objects": manifest.split("train").features["default"]["objects"]}
-    sight = Sight(by_position(manifest, "train", files, turns), max_objects)
+    images = TurnImages(by_position(manifest, "train", files, turns), max_objects)
     positions = np.flatnonzero(np.arange(len(turns)) > turns.opening)
-    replies = ReplyDataset(turns, positions, Window(5, 1024, max_objects), sight, seed=1)
+    replies = ReplyDataset(turns, positions, Window(5, 1024, max_objects), images, seed=1)
     batches = list(replies.batch_by_size(replies.ordered_indices(), max_sentences=128))
     np.random.default_rng(0).shuffle(batches)
     return replies, batches

@@ -18,11 +18,10 @@ import numpy as np
 from benchmarks import visdial_data
 from benchmarks.harness import command, hardware, print_table
 from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest
-from mmdial_fairseq.data.visdial.corpus import Corpus
+from mmdial_fairseq.data.visdial.corpus import Corpus, dialogs_path
 from mmdial_fairseq.data.visdial.dataset import VisDialDataset
-from mmdial_fairseq.data.visdial.layout import dialogs_path
 from mmdial_fairseq.data.visdial.regions import RegionFiles
-from mmdial_fairseq.modules.memory import keep_freed_memory
+from mmdial_fairseq.runtime.cpu import keep_freed_memory
 
 TRAIN_DIALOGS = 123_287
 QUESTIONS, ANSWERS = 3.05, 2.74  # distinct ones for each dialog, about as in VisDial 1.0

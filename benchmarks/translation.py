@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from fairseq.data.indexed_dataset import MMapIndexedDatasetBuilder
 
-from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import load_turns, open_directory
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
-from mmdial_fairseq.data.vocabulary import DICTIONARY, PAD
+from mmdial_fairseq.data.openvidial.turns import TurnImages
+from mmdial_fairseq.text.vocabulary import DICTIONARY, PAD
 
 
 def export(data: Path, out: Path) -> None:
@@ -22,7 +22,7 @@ def export(data: Path, out: Path) -> None:
     for split in manifest.splits:
         turns = load_turns(manifest, split)
         positions = np.flatnonzero(np.arange(len(turns)) > turns.opening)
-        replies = ReplyDataset(turns, positions, Window(5, 1024), Sight({}, 0))
+        replies = ReplyDataset(turns, positions, Window(5, 1024), TurnImages({}, 0))
         for side, rows in zip(("src", "tgt"), replies.texts(np.arange(len(replies))), strict=True):
             shutil.copy(data / DICTIONARY, out / f"dict.{side}.txt")
             prefix = out / f"{split}.src-tgt.{side}"

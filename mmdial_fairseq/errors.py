@@ -1,5 +1,7 @@
 """The error for faults in what users give us."""
 
+from importlib.util import find_spec
+
 
 class InputError(ValueError):
     """A fault in what the user gave us. The message says where, what was expected and the cure."""
@@ -16,3 +18,11 @@ class DamagedDirectory(InputError):
     @classmethod
     def because(cls, fault: str) -> DamagedDirectory:
         return cls(f"{fault}. Copy it again, or run `mmdial prepare` with --overwrite.")
+
+
+def require_extra(*modules: str) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise InputError(
+            f"This needs {', '.join(missing)}, from the extra `vision`. "
+            "In the project's folder, run: pip install '.[vision]'"
+        )

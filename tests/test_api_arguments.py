@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import mmdial_fairseq
+from mmdial_fairseq.console import stdin_line
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.text import typed_line
 from tests.commands import ROOT
 
 STORED = ROOT / "tests/stored"
@@ -41,4 +41,4 @@ def test_replying():
 
 def test_a_piped_line_in_another_encoding_is_refused():
     with pytest.raises(InputError, match="not UTF-8"):
-        typed_line("café".encode("cp1252").decode(errors="surrogateescape"))
+        stdin_line("café".encode("cp1252").decode(errors="surrogateescape"))

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from mmdial_fairseq.modules.dropout import Dropout
-from mmdial_fairseq.modules.linear import Linear, freeze, linear
+from mmdial_fairseq.runtime.linear import Linear, linear, pack_weights
 
 
 @pytest.mark.parametrize("shape", [(300, 200), (10, 30, 200), (3, 200), (0, 200)])
@@ -42,7 +42,7 @@ def test_int8_rounds_each_row_to_bytes_whatever_else_is_in_the_batch():
     x[0], x[0, :2] = 0, torch.tensor([1, 0.003])  # the second is below half a step of its row
     layer.weight[:, 0] = 0
     exact = layer(x)
-    freeze(layer, "int8")
+    pack_weights(layer, "int8")
     found = layer(x)
     assert exact[0].all() and not found[0].any()
     errors = (found - exact)[1:].norm(dim=1) / exact[1:].norm(dim=1)

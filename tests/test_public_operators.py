@@ -10,9 +10,9 @@ import pytest
 import timm
 import torch
 
-from mmdial_fairseq.modules.linear import Linear, freeze
-from mmdial_fairseq.modules.onednn import OPERATORS, has_onednn
-from mmdial_fairseq.vision.pretrained import Compute
+from mmdial_fairseq.features.pretrained import Compute
+from mmdial_fairseq.runtime.cpu import OPERATORS, has_onednn
+from mmdial_fairseq.runtime.linear import Linear, pack_weights
 from tests.commands import ROOT
 
 EACH = [(library, name) for library, names in OPERATORS.items() for name in names]
@@ -35,7 +35,7 @@ def torch_without(library, missing):
 def test_a_linear_layer_trains_and_infers(missing, precision, error):
     def results(layer):
         (gradient,) = torch.autograd.grad(layer(x).square().mean(), layer.weight)
-        freeze(layer, precision)
+        pack_weights(layer, precision)
         with torch.no_grad():
             return gradient, layer(x).float()
 

@@ -8,15 +8,14 @@ import pytest
 from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics import BLEU
 
+from mmdial_fairseq.checkpoint.metadata import Metadata
+from mmdial_fairseq.console import printable
 from mmdial_fairseq.data.manifest import Manifest
-from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
-from mmdial_fairseq.data.saved import Saved
 from mmdial_fairseq.data.visdial.corpus import Corpus
 from mmdial_fairseq.data.visdial.dialogs import as_question
-from mmdial_fairseq.data.visdial.words import tokenize
-from mmdial_fairseq.metrics.rouge import rouge_scores
-from mmdial_fairseq.metrics.tokens import stem_tokenizer, word_tokenizer
-from mmdial_fairseq.text import printable
+from mmdial_fairseq.metrics.ngrams import stem_tokenizer, word_tokenizer
+from mmdial_fairseq.metrics.text import rouge_scores
+from mmdial_fairseq.text.tokenizers import Tokenizer, tokenize
 from tests.commands import ROOT, run
 from tests.visdial.uneven import TINY, WORDS, make_dialogs, prepare
 
@@ -127,9 +126,9 @@ def test_chinese_dialogs_are_read_by_character_and_to_their_end(tmp_path):
 
     flags = "--arch dualvd --batch-size 3 --max-update 1 --disable-validation --save-dir"
     run("fairseq-train", data, TINY, flags, tmp_path)
-    card = Saved.read(tmp_path / "checkpoint_last.pt").card
-    assert card.vocabulary == Manifest.load(data).vocabulary
-    assert card.settings["max_sentence_len"] >= max(map(len, sentences)) > 20
+    metadata = Metadata.read(tmp_path / "checkpoint_last.pt")
+    assert metadata.vocabulary == Manifest.load(data).vocabulary
+    assert metadata.settings["max_sentence_len"] >= max(map(len, sentences)) > 20
 
 
 @pytest.mark.parametrize("source", ["data", "dualvd.pt"])

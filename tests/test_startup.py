@@ -11,12 +11,12 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from mmdial_fairseq.data.openvidial.dataset import Sight
+from mmdial_fairseq.data.dataset import PathPickler
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
-from mmdial_fairseq.data.openvidial.turns import Turns
-from mmdial_fairseq.data.pickling import PathPickler
+from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
 from tests.commands import ROOT, words
 from tests.openvidial.helpers import DECODER, ENCODER, TRAIN, arch_flags, field, weights
+from tests.symbols import numbered_words
 
 BIN = Path(sys.executable).parent
 STORED = ROOT / "tests/stored/openvidial/data"
@@ -116,8 +116,10 @@ def test_a_large_dataset_is_pickled_as_paths(tmp_path):
     rng = np.random.default_rng(0)
     np.save(tmp_path / "tokens.npy", rng.integers(4, 99, 1_000_007))
     tokens = np.asarray(np.load(tmp_path / "tokens.npy", mmap_mode="r"))[7:]
-    turns = Turns(tokens, np.full(200_000, 5), np.arange(200_000), np.full(20_000, 10))
-    dataset = ReplyDataset(turns, np.arange(1, 200_000), Window(3, 1024), Sight({}, 0))
+    turns = Turns(
+        tokens, 5 * np.arange(200_001), numbered_words(), np.arange(200_000), np.full(20_000, 10)
+    )
+    dataset = ReplyDataset(turns, np.arange(1, 200_000), Window(3, 1024), TurnImages({}, 0))
     sent = pickle.dumps(dataset)
     assert len(sent) < 3000
     assert str(tmp_path / "tokens.npy").encode() in sent

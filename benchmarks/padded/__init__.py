@@ -14,13 +14,15 @@ from fairseq.models.transformer import base_architecture
 from fairseq.tasks import FairseqTask, register_task
 from omegaconf import MISSING
 
-from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import by_position, load_turns, open_directory
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
-from mmdial_fairseq.data.vocabulary import EOS, PAD
+from mmdial_fairseq.data.openvidial.turns import TurnImages
 from mmdial_fairseq.modules.transformer.encoder import Encoder
 from mmdial_fairseq.modules.transformer.fusion import CoarseFusion, FineFusion, Images
 from mmdial_fairseq.modules.transformer.layers import StackSize
+from mmdial_fairseq.text.tokenizers import Tokenizer
+
+PAD, EOS = Tokenizer.pad, Tokenizer.eos
 
 
 @dataclass
@@ -66,7 +68,7 @@ class PaddedTask(FairseqTask):
 
     @property
     def target_dictionary(self):
-        return self.manifest.vocabulary.dictionary
+        return self.manifest.tokenizer.dictionary
 
     source_dictionary = target_dictionary
 
@@ -75,9 +77,9 @@ class PaddedTask(FairseqTask):
 
     def load_dataset(self, split, **_):
         turns = load_turns(self.manifest, split)
-        sight = Sight(by_position(self.manifest, split, self._file(split), turns), 20)
+        images = TurnImages(by_position(self.manifest, split, self._file(split), turns), 20)
         positions = np.flatnonzero(np.arange(len(turns)) > turns.opening)
-        self.datasets[split] = RandomBatches(turns, positions, Window(5, 1024), sight)
+        self.datasets[split] = RandomBatches(turns, positions, Window(5, 1024), images)
 
     def filter_indices_by_size(self, indices, *_):
         return indices

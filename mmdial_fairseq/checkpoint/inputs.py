@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.manifest import Manifest
-from mmdial_fairseq.data.vocabulary import Vocabulary
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.models.base import DialogModel
+from mmdial_fairseq.text.tokenizers import Tokenizer
+
+if TYPE_CHECKING:
+    from mmdial_fairseq.models.base import DialogModel
 
 
 class Inputs:
@@ -20,7 +22,7 @@ class Inputs:
     ) -> None:
         self.flags, self.defaults, self._open_data = flags, defaults, open_data
         self.models: list[DialogModel] = []
-        self.saved: Card | None = None  # of the checkpoint that was opened last
+        self.saved: Metadata | None = None  # of the checkpoint that was opened last
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -28,8 +30,8 @@ class Inputs:
         return self._open_data()
 
     @property
-    def vocabulary(self) -> Vocabulary:
-        return (self.saved or self.manifest).vocabulary
+    def tokenizer(self) -> Tokenizer:
+        return (self.saved or self.manifest).tokenizer
 
     @property
     def needs(self) -> set[str]:
@@ -42,7 +44,7 @@ class Inputs:
         """
         if (given := getattr(self.flags, name)) is not None:
             return given
-        values = [m.card.settings[name] for m in models or self.models if _matters(name, m)]
+        values = [m.metadata.settings[name] for m in models or self.models if _matters(name, m)]
         if len(set(values)) > 1:
             raise InputError(
                 f"The checkpoints were trained with different values of --{name.replace('_', '-')} "
@@ -51,13 +53,13 @@ class Inputs:
         if values:
             return values[0]
         default = (self.saved.settings if self.saved else self.defaults)[name]
-        return default(self.vocabulary) if callable(default) else default
+        return default(self.tokenizer.vocabulary) if callable(default) else default
 
-    def describe(self, split: str) -> Card:
+    def describe(self, split: str) -> Metadata:
         """The metadata of a model that is about to be trained on `split`."""
         stored = self.manifest.split(split)
         files = stored.features.get(self.setting("feature_set"), {})
-        return Card(
+        return Metadata(
             self.manifest.task,
             self.manifest.vocabulary,
             settings={name: self.setting(name) for name in self.defaults},
@@ -68,7 +70,7 @@ class Inputs:
 
     def require_vocabulary(self) -> None:
         for model in self.models:
-            model.card.require_vocabulary(
+            model.metadata.require_vocabulary(
                 self.manifest.vocabulary, f"The {model.arch} checkpoint", self.flags.data
             )
 
@@ -78,7 +80,7 @@ class Inputs:
         feature_set, stored = self.setting("feature_set", *models), self.manifest.split(split)
         files = {}
         for model in models or self.models:
-            for name in model.card.widths:
+            for name in model.metadata.widths:
                 if fault := stored.faults.get(name):
                     raise InputError(fault)
                 if name not in stored.features.get(feature_set, {}):
@@ -94,11 +96,11 @@ class Inputs:
                     )
                 files[name] = stored.features[feature_set][name]
                 files[name].verify()
-                model.card.require_features(name, files[name])
+                model.metadata.require_features(name, files[name])
         return files
 
 
 def _matters(setting: str, model: DialogModel) -> bool:
     """Whether a setting changes what this model is given."""
-    conditions = {"feature_set": bool(model.card.widths), "max_obj": "objects" in model.needs}
+    conditions = {"feature_set": bool(model.metadata.widths), "max_obj": "objects" in model.needs}
     return conditions.get(setting, True)

@@ -9,8 +9,8 @@ from fairseq import checkpoint_utils, tasks, utils
 from fairseq.models import ARCH_MODEL_REGISTRY
 
 import mmdial_fairseq
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.compat.commands import Mode
-from mmdial_fairseq.data.card import Card
 from mmdial_fairseq.errors import InputError
 
 
@@ -50,7 +50,7 @@ def load_model(path: str) -> Any:
 
 def _load(path: str, wanted: str | None, task: Any, flags: dict[str, Any]) -> tuple[Any, Any]:
     state = checkpoint_utils.load_checkpoint_to_cpu(path, {"task": flags})
-    found, arch = Card.from_state(state.get("task_state"), path).task, state["cfg"].model._name
+    found, arch = Metadata.from_state(state.get("task_state"), path).task, state["cfg"].model._name
     if wanted and found != wanted:
         raise InputError(f"{path} is for --task {found}; one for {wanted} is needed here.")
     if arch not in ARCH_MODEL_REGISTRY:

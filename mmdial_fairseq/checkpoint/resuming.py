@@ -3,15 +3,17 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from omegaconf import DictConfig
 
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.compat.checkpoints import peek_checkpoint, starting_checkpoint
-from mmdial_fairseq.data.card import Card
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.models.base import DialogModel
+
+if TYPE_CHECKING:
+    from mmdial_fairseq.models.base import DialogModel
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +21,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class StartingCheckpoint:
     path: str
-    card: Card
+    metadata: Metadata
     config: Mapping[str, Any]
     fine_tuning: bool  # else its run is resumed
 
@@ -32,7 +34,9 @@ class StartingCheckpoint:
         fine_tuning = path == flags.finetune_from_model or (
             flags.reset_optimizer and flags.restore_file != "checkpoint_last.pt"
         )
-        return cls(path, Card.from_state(state.get("task_state"), path), state["cfg"], fine_tuning)
+        return cls(
+            path, Metadata.from_state(state.get("task_state"), path), state["cfg"], fine_tuning
+        )
 
     def fill_in(self, run: DictConfig, task_flags: Sequence[str]) -> None:
         """Set the model's flags that were left out; on resuming, the criterion's and these too."""
@@ -62,7 +66,7 @@ class StartingCheckpoint:
         arch = self.config["model"]["_name"]
         if arch == model.arch:
             for name, file in files.items():
-                self.card.require_features(name, file)
+                self.metadata.require_features(name, file)
         elif self.fine_tuning:
             model.start_from(arch)
         else:

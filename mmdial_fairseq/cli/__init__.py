@@ -36,8 +36,8 @@ GROUPS = {
 }
 
 
-def build_app(typed: str | None = None) -> typer.Typer:
-    """The whole command tree, or only the branch whose first word is `typed`."""
+def build_app(first_word: str | None = None) -> typer.Typer:
+    """The whole command tree, or only the branch that begins with `first_word`."""
     apps = {
         name: typer.Typer(
             help=text,
@@ -48,7 +48,7 @@ def build_app(typed: str | None = None) -> typer.Typer:
         )
         for name, text in GROUPS.items()
     }
-    wanted = [command for command in COMMANDS if command.split()[0] == typed] or COMMANDS
+    wanted = [command for command in COMMANDS if command.split()[0] == first_word] or COMMANDS
     for command in wanted:
         module, function = COMMANDS[command]
         group, _, name = command.rpartition(" ")

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from mmdial_fairseq.cli import evaluation_options, model_options
+from mmdial_fairseq.cli import options
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.reports.tables import TableFormat
 
 
 def main(
-    data: model_options.DataArgument,
+    data: options.DataArgument,
     valid: Annotated[
         list[Path],
         Option(help="A system's output on valid, which trains its judge. Repeatable."),
@@ -42,9 +42,9 @@ def main(
         ),
     ] = "",
     feature_set: Annotated[str | None, Option(help="Which named features to read.")] = None,
-    cpu: model_options.CpuOption = False,
-    style: evaluation_options.FormatOption = TableFormat.terminal,
-    as_json: evaluation_options.JsonOption = False,
+    cpu: options.CpuOption = False,
+    style: options.FormatOption = TableFormat.terminal,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Train a judge to tell each system's replies from human ones, and report who fools it."""
     from mmdial_fairseq.console import notices
@@ -58,28 +58,28 @@ def main(
     manifest, on_valid, on_test = open_directory(data), read_systems(valid), read_systems(test)
     for learnt_from, tested in zip(on_valid.values(), on_test.values(), strict=True):
         adversarial.check_one_system(learnt_from, tested)
-    contests = {
+    pairs = {
         name: (
-            adversarial.Contest.of(learnt_from, manifest, "valid"),
-            adversarial.Contest.of(tested, manifest, "test"),
+            adversarial.ReplyPairs.of(learnt_from, manifest, "valid"),
+            adversarial.ReplyPairs.of(tested, manifest, "test"),
         )
         for learnt_from, (name, tested) in zip(on_valid.values(), on_test.items(), strict=True)
     }
-    first_valid, first_test = next(iter(contests.values()))
+    first_valid, first_test = next(iter(pairs.values()))
     for name in adversarial.CONTROLS if controls else ():
-        contests[name] = first_valid.control(name), first_test.control(name)
+        pairs[name] = first_valid.control(name), first_test.control(name)
 
     arch_name = arch or adversarial.default_judge(manifest, feature_set)
     flags = ["--arch", arch_name, *train_flags]
     flags += ["--feature-set", feature_set] if feature_set else []
     updates = updates or adversarial.default_updates(first_valid)
     scores = {}
-    for name, pair in contests.items():
+    for name, pair in pairs.items():
         notices.print(f"Training a {arch_name} against {name} ...")
         scores[name] = adversarial.judge(data, *pair, updates, flags, cpu=cpu)
 
     if as_json:
-        evaluation_options.print_json(adversarial_json(scores))
+        options.print_json(adversarial_json(scores))
     else:
         tables = adversarial_tables(scores, list(on_test), len(set(first_test.episodes)))
-        evaluation_options.print_tables(tables, style)
+        options.print_tables(tables, style)

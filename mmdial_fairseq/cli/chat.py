@@ -6,10 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mmdial_fairseq.cli.model_options import CpuOption, PrecisionOption, UserDirOption
-from mmdial_fairseq.console import console, notices
+from mmdial_fairseq.cli.options import CpuOption, PrecisionOption, UserDirOption
+from mmdial_fairseq.console import console, notices, stdin_line
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.text import typed_line
 
 
 def main(
@@ -45,7 +44,9 @@ def main(
     """Talk with a model about pictures. Lines may also be piped in."""
     from mmdial_fairseq.hub import load
     from mmdial_fairseq.hub.chat import HELP, Chat, read_answers
+    from mmdial_fairseq.runtime.cpu import keep_freed_memory
 
+    keep_freed_memory()
     model = load(
         checkpoint,
         backward_model=backward_model,
@@ -82,6 +83,6 @@ def main(
 
 def _read(prompt: str) -> str:
     try:
-        return typed_line(input(prompt)).strip()
+        return stdin_line(input(prompt)).strip()
     except EOFError, KeyboardInterrupt:
         return "/quit"

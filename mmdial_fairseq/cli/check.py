@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from mmdial_fairseq.cli.model_options import DataArgument
+from mmdial_fairseq.cli.options import DataArgument
 
 
 def main(
@@ -18,10 +18,10 @@ def main(
     from mmdial_fairseq.data.manifest import MANIFEST, Manifest
 
     if (data / MANIFEST).exists() and (manifest := Manifest.load(data)).task == "visdial":
-        from mmdial_fairseq.prepare.check_visdial import report
+        from mmdial_fairseq.prepare.visdial.check import report
     else:  # only this needs fairseq, which is slow to import
         from mmdial_fairseq.data.openvidial.directory import open_directory
-        from mmdial_fairseq.prepare.check_openvidial import report
+        from mmdial_fairseq.prepare.openvidial.check import report
 
         manifest = open_directory(data)
     for line in report(manifest, everything=everything):

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from mmdial_fairseq.cli import model_options as options
-from mmdial_fairseq.cli.evaluation_options import print_json
+from mmdial_fairseq.cli import options
+from mmdial_fairseq.cli.options import print_json
 from mmdial_fairseq.errors import InputError
 
 
@@ -35,12 +35,11 @@ def main(
     """Show what DualVD attends to in each round: objects, relations, captions and its gate."""
     if not (out or as_json):
         raise InputError("Give --out PAGE.html, --json, or both.")
-    from mmdial_fairseq.checkpoint.loading import load_checkpoint
     from mmdial_fairseq.console import notices
     from mmdial_fairseq.evaluation.explanation import explain
     from mmdial_fairseq.reports.explain import write_explanation
 
-    models, task = load_checkpoint(
+    models, task = options.load_models(
         path,
         task="visdial",
         user_dir=user_dir,

@@ -6,11 +6,10 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from mmdial_fairseq.cli.model_options import CpuOption
-from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.vision import settings as defaults
-from mmdial_fairseq.vision.extra import require_extra
-from mmdial_fairseq.vision.settings import (
+from mmdial_fairseq.cli.options import CpuOption
+from mmdial_fairseq.errors import InputError, require_extra
+from mmdial_fairseq.features import settings as defaults
+from mmdial_fairseq.features.settings import (
     FROM_LABELS,
     GridSettings,
     ImageSettings,
@@ -116,7 +115,7 @@ def main(
 
     By default: --features and --objects for a corpus, --objects for a folder of images.
     """
-    from mmdial_fairseq.vision.targets import corpus_targets, folder_targets
+    from mmdial_fairseq.features.targets import corpus_targets, folder_targets
 
     require_extra("timm", "torchvision", "transformers")
     if shard_id >= num_shards:
@@ -145,7 +144,7 @@ def main(
             max_captions=max_captions,
         )
         if relations:
-            from mmdial_fairseq.vision.relations import with_relations
+            from mmdial_fairseq.features.relations import with_relations
 
             wanted["objects"] = with_relations(regions, relations, backbone and network, grid_size)
 
@@ -154,8 +153,8 @@ def main(
     else:
         targets = corpus_targets(source, wanted, name, allow_missing=skip_bad)
 
-    from mmdial_fairseq.vision.extraction import Run, extract
-    from mmdial_fairseq.vision.pretrained import Compute
+    from mmdial_fairseq.features.extraction import Run, extract
+    from mmdial_fairseq.features.pretrained import Compute
 
     compute = Compute.choose(precision, cpu=cpu)
     batch_size = batch_size or (8 if compute.device.type == "cpu" else 32)

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from typer import Option
 
-from mmdial_fairseq.cli import evaluation_options, model_options
+from mmdial_fairseq.cli import options
 from mmdial_fairseq.reports.tables import TableFormat
 
 
 def main(
-    data: model_options.DataArgument,
+    data: options.DataArgument,
     path: Annotated[
         str, Option(help="A generator or a DualVD checkpoint, or an ensemble as a.pt:b.pt.")
     ],
@@ -17,21 +17,19 @@ def main(
     batch_size: Annotated[
         int | None, Option(min=1, help="Samples a batch.", show_default="64; 15 for DualVD")
     ] = None,
-    feature_set: model_options.FeatureSetOption = None,
-    precision: model_options.PrecisionOption = "auto",
-    cpu: model_options.CpuOption = False,
-    user_dir: model_options.UserDirOption = None,
-    style: evaluation_options.FormatOption = TableFormat.terminal,
-    as_json: evaluation_options.JsonOption = False,
+    feature_set: options.FeatureSetOption = None,
+    precision: options.PrecisionOption = "auto",
+    cpu: options.CpuOption = False,
+    user_dir: options.UserDirOption = None,
+    style: options.FormatOption = TableFormat.terminal,
+    as_json: options.JsonOption = False,
 ) -> None:
     """Measure how much a model uses its images, by giving it those of other dialogs."""
-    from mmdial_fairseq.checkpoint.loading import load_checkpoint
     from mmdial_fairseq.errors import InputError
-    from mmdial_fairseq.evaluation.grounding_openvidial import openvidial_grounding
-    from mmdial_fairseq.evaluation.grounding_visdial import visdial_grounding
-    from mmdial_fairseq.reports.grounding import loss_report, mrr_report
+    from mmdial_fairseq.evaluation.grounding import openvidial_grounding, visdial_grounding
+    from mmdial_fairseq.reports.comparison import loss_report, mrr_report
 
-    models, task = load_checkpoint(
+    models, task = options.load_models(
         path, user_dir=user_dir, cpu=cpu, data=data, feature_set=feature_set, precision=precision
     )
     if task.name == "openvidial":
@@ -41,6 +39,6 @@ def main(
     else:
         raise InputError(f"{path} is for --task {task.name}. Give one for openvidial or visdial.")
     if as_json:
-        evaluation_options.print_json(record)
+        options.print_json(record)
     else:
-        evaluation_options.print_tables([table], style)
+        options.print_tables([table], style)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mmdial_fairseq.cli import evaluation_options as options
+from mmdial_fairseq.cli import options
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.reports.tables import TableFormat
 
@@ -26,7 +26,7 @@ def export(
     from mmdial_fairseq.evaluation.outputs import read_systems
     from mmdial_fairseq.evaluation.study import draw_study, read_key, write_key
     from mmdial_fairseq.reports.human import write_study
-    from mmdial_fairseq.reports.scenes import Scenes
+    from mmdial_fairseq.reports.page import Scenes
 
     systems = read_systems(outputs)
     first = next(iter(systems.values()))
@@ -51,8 +51,7 @@ def report(
     as_json: options.JsonOption = False,
 ) -> None:
     """Join raters' files into a No/Unsure/Yes table, with paired tests."""
-    from mmdial_fairseq.evaluation.ratings import join_ratings
-    from mmdial_fairseq.evaluation.study import read_key
+    from mmdial_fairseq.evaluation.study import join_ratings, read_key
     from mmdial_fairseq.reports.human import results_json, results_tables
 
     results = join_ratings(read_key(key), ratings)

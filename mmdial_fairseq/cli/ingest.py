@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from mmdial_fairseq.console import console
+from mmdial_fairseq.errors import require_extra
 from mmdial_fairseq.reports.tables import Table
-from mmdial_fairseq.vision.extra import require_extra
 
 ENOUGH_VIDEOS = 10
 
@@ -48,10 +48,9 @@ def main(
 ) -> None:
     """Turn videos with subtitles, or chat logs, into a corpus for `extract` and `prepare`."""
     require_extra("av", "pysubs2")
-    from mmdial_fairseq.vision.ingest.corpus import SEAL, write_corpus
-    from mmdial_fairseq.vision.ingest.division import assign_splits
-    from mmdial_fairseq.vision.ingest.earlier import require_target
-    from mmdial_fairseq.vision.ingest.sources import open_sources
+    from mmdial_fairseq.ingest.corpus import SEAL, write_corpus
+    from mmdial_fairseq.ingest.overwriting import require_target
+    from mmdial_fairseq.ingest.sources import assign_splits, open_sources
     from mmdial_fairseq.writing import locked_directory
 
     with locked_directory(raw, SEAL):

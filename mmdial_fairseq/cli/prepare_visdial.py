@@ -60,8 +60,8 @@ def main(
     """Add one split of VisDial, or of your own dialogs in its layout, to DATA."""
     arguments = dict(locals())
     from mmdial_fairseq.console import console
-    from mmdial_fairseq.prepare.check_visdial import split_summary, vocabulary_summary
-    from mmdial_fairseq.prepare.visdial.request import Request
+    from mmdial_fairseq.prepare.visdial.check import split_summary, vocabulary_summary
+    from mmdial_fairseq.prepare.visdial.sources import Request
     from mmdial_fairseq.prepare.visdial.split import prepare_split
 
     manifest = prepare_split(Request(**arguments))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from mmdial_fairseq.cli import model_options as options
+from mmdial_fairseq.cli import options
 
 
 def main(
@@ -21,12 +21,11 @@ def main(
     user_dir: options.UserDirOption = None,
 ) -> None:
     """Rank every question's options, and write the VisDial challenge's submission file."""
-    from mmdial_fairseq.checkpoint.loading import load_checkpoint
     from mmdial_fairseq.console import console, track
     from mmdial_fairseq.data.manifest import Manifest
     from mmdial_fairseq.evaluation.submission import write_submission
 
-    models, task = load_checkpoint(
+    models, task = options.load_models(
         path,
         task="visdial",
         user_dir=user_dir,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from mmdial_fairseq.cli import evaluation_options as options
+from mmdial_fairseq.cli import options
 
 
 def main(
@@ -26,7 +26,7 @@ def main(
     """Write a page of contexts, frames and each system's reply, with the lists that MI reranked."""
     from mmdial_fairseq.evaluation.outputs import read_systems
     from mmdial_fairseq.reports.examples import choose_examples, write_examples
-    from mmdial_fairseq.reports.scenes import Scenes
+    from mmdial_fairseq.reports.page import Scenes
 
     systems = read_systems(outputs)
     scenes = Scenes(next(iter(systems.values())), raw, split, turns)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from mmdial_fairseq.cli import evaluation_options as options
+from mmdial_fairseq.cli import options
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.reports.tables import TableFormat
 
@@ -25,8 +25,8 @@ def main(
 ) -> None:
     """Score generated replies with BLEU, Dist and ROUGE, a row for each system."""
     from mmdial_fairseq.evaluation.outputs import read_plain, read_systems
-    from mmdial_fairseq.evaluation.replies import check_whole
-    from mmdial_fairseq.evaluation.scoring import BASELINE, score_systems
+    from mmdial_fairseq.evaluation.predictions import check_whole
+    from mmdial_fairseq.evaluation.text_scores import BASELINE, score_systems
     from mmdial_fairseq.metrics.bleu import bleu_signature
     from mmdial_fairseq.reports.comparison import TEXT_COLUMNS, comparison_json, comparison_tables
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mmdial_fairseq.cli import evaluation_options as options
+from mmdial_fairseq.cli import options
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.reports.tables import TableFormat
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from mmdial_fairseq.cli import evaluation_options as options
+from mmdial_fairseq.cli import options
 from mmdial_fairseq.reports.tables import TableFormat
 
 Metric = Literal[
@@ -27,7 +27,7 @@ def main(
 ) -> None:
     """Find the --mi-weights that score best on an N-best file, without running a model."""
     from mmdial_fairseq.evaluation.nbest import read_nbest
-    from mmdial_fairseq.evaluation.tuning import tune
+    from mmdial_fairseq.evaluation.text_scores import tune
     from mmdial_fairseq.reports.comparison import TEXT_COLUMNS, comparison_tables
 
     output = read_nbest(nbest)

@@ -5,10 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from mmdial_fairseq.cli.model_options import CpuOption
+from mmdial_fairseq.cli.options import CpuOption
 from mmdial_fairseq.console import console
-from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.vision.extra import require_extra
+from mmdial_fairseq.errors import InputError, require_extra
 
 
 def main(
@@ -27,8 +26,8 @@ def main(
 ) -> None:
     """Give each word a vector from a pretrained text encoder, for users with no ELMo table."""
     require_extra("transformers")
-    from mmdial_fairseq.vision.pretrained import Compute
-    from mmdial_fairseq.vision.vectors import WordEncoder, read_words, write_table
+    from mmdial_fairseq.features.pretrained import Compute
+    from mmdial_fairseq.features.word_vectors import WordEncoder, read_words, write_table
 
     if out.suffix.lower() != ".json":
         raise InputError(f"--out {out}: the table is JSON, so end its name in .json.")

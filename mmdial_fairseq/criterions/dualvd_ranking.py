@@ -10,7 +10,7 @@ from fairseq.dataclass import FairseqDataclass
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmdial_fairseq.criterions.summed import SummedCriterion
+from mmdial_fairseq.criterions.base import SummedCriterion
 from mmdial_fairseq.data.visdial.batch import Batch
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.metrics.ranking import ranks_of, round_metrics

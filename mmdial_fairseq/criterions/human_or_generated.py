@@ -1,6 +1,5 @@
 """The adversarial judge's loss."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from fairseq.criterions import register_criterion
@@ -8,16 +7,11 @@ from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmdial_fairseq.criterions.summed import SummedCriterion
+from mmdial_fairseq.criterions.base import SummedCriterion
 from mmdial_fairseq.data.openvidial.judged import JudgedBatch
 
 
-@dataclass
-class HumanOrGeneratedConfig(FairseqDataclass):
-    """No flags."""
-
-
-@register_criterion("human_or_generated", dataclass=HumanOrGeneratedConfig)
+@register_criterion("human_or_generated", dataclass=FairseqDataclass)
 class HumanOrGenerated(SummedCriterion):
     def forward(
         self, model: Any, sample: JudgedBatch, reduce: bool = True

@@ -1,6 +1,5 @@
 """Eq. 9 and 13: a reply should fit its own image and not others."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -8,16 +7,11 @@ from fairseq.criterions import register_criterion
 from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
-from mmdial_fairseq.criterions.summed import SummedCriterion
+from mmdial_fairseq.criterions.base import SummedCriterion
 from mmdial_fairseq.data.openvidial.pairs import PairBatch
 
 
-@dataclass
-class NegativeSamplingConfig(FairseqDataclass):
-    """No flags: --negatives is the task's, since the loader draws them."""
-
-
-@register_criterion("negative_sampling", dataclass=NegativeSamplingConfig)
+@register_criterion("negative_sampling", dataclass=FairseqDataclass)
 class NegativeSampling(SummedCriterion):
     """-log q(own) - sum log(1 - q(other)). The paper's +log q(other) has no lower bound."""
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from mmdial_fairseq.criterions.summed import SummedCriterion
+from mmdial_fairseq.criterions.base import SummedCriterion
 from mmdial_fairseq.data.relation_dataset import SceneBatch
 
 TEMPERATURE = 0.07

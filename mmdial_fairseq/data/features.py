@@ -1,10 +1,11 @@
 """The one feature store: an array on disk with a row for each image, never loaded whole."""
 
+import json
 import math
 import os
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,8 +14,6 @@ import h5py
 import numpy as np
 from numpy.lib.format import open_memmap
 
-from mmdial_fairseq.data.places import BLOCK, sampled_checksum
-from mmdial_fairseq.data.provenance import extractor_difference, parse_extractor
 from mmdial_fairseq.errors import InputError
 
 MAX_REGIONS = 256
@@ -53,7 +52,7 @@ class Reindexed:
 
 @dataclass(frozen=True)
 class FeatureFile:
-    """A .npy file, a dataset of an HDF5 file, or a headerless array.
+    """A .npy file, a dataset of an HDF5 file, or a raw array with no header.
 
     Shapes are (N, D), (N, K, D) or, for pairs of regions, (N, K, K, D). The file is opened for
     each `read`, so this survives forks and pickling, and its pages never pile up in the process.
@@ -63,7 +62,7 @@ class FeatureFile:
     shape: tuple[int, ...]
     dtype: str
     dataset: str | None = None  # its name in an HDF5 file
-    mask: Path | None = None  # headerless booleans (N, K) that mark the real regions
+    mask: Path | None = None  # raw booleans (N, K) that mark the real regions
     extractor: dict[str, Any] = field(default_factory=dict)
     # As prepared: a number of blocks, their checksum, and that of the mask or the image ids.
     fingerprint: tuple[int, ...] = ()
@@ -183,6 +182,30 @@ def read_column(path: Path, *names: str) -> np.ndarray:
         return np.atleast_1d(next((file[name][()] for name in names if name in file), []))
 
 
+def stored_ids(path: Path) -> np.ndarray:
+    try:
+        return read_column(path, *ID_COLUMNS).ravel().astype(np.int64)
+    except ValueError:
+        raise InputError(f"{path}: its `image_id` must hold whole numbers.") from None
+
+
+def rows_of(path: Path, image_ids: Sequence[int] | np.ndarray) -> np.ndarray:
+    """The row of each of these images in an HDF5 file."""
+    row_of = {image_id: row for row, image_id in enumerate(stored_ids(path).tolist())}
+    require_images(path, row_of, image_ids)
+    return np.array([row_of[image_id] for image_id in np.asarray(image_ids).tolist()])
+
+
+def require_images(path: Path, held: Container[int], wanted: Sequence[int] | np.ndarray) -> None:
+    if missing := [image_id for image_id in np.asarray(wanted).tolist() if image_id not in held]:
+        none = len(missing) == len(wanted)
+        raise InputError(
+            f"{path}: it has no features for {len(missing):,} of the split's {len(wanted):,} "
+            f"images: {', '.join(map(str, missing[:5]))}{', ...' * (len(missing) > 5)}. "
+            + ("Is it another split's file?" if none else "Extract them, or leave them out.")
+        )
+
+
 def require_float16_range(values: np.ndarray, what: str) -> None:
     """For features that are not in a `FeatureFile`, which checks its own."""
     if not np.abs(values).max(initial=0) <= FLOAT16_MAX:
@@ -227,3 +250,50 @@ def _naming_faults(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path}: this feature file is {cause}. Copy or extract it again."
         ) from None
+
+
+BLOCK = 2**16  # bytes
+
+
+def sampled_checksum(path: Path, blocks: int) -> int:
+    """The CRC-32 of that many blocks, spread evenly over the file."""
+    size, checksum = path.stat().st_size, 0
+    with path.open("rb") as file:
+        for block in range(blocks):
+            file.seek(size * block // blocks)
+            checksum = zlib.crc32(file.read(BLOCK), checksum)
+    return checksum
+
+
+@contextmanager
+def writing_hdf5(path: Path, mode: str = "w") -> Iterator[h5py.File]:
+    """On a full disk, h5py fails again as it closes. This keeps the first error, which says why."""
+    file = h5py.File(path, mode)
+    try:
+        yield file
+    except BaseException:
+        with suppress(RuntimeError, OSError):
+            file.close()
+        raise
+    file.close()
+
+
+_DECISIVE = {
+    "name": "",
+    "backbone": "--backbone ",
+    "grid_size": "--grid-size ",
+    "relations_digest": "the relation encoder ",
+}
+
+
+def parse_extractor(attribute: str | bytes) -> dict[str, Any]:
+    text = attribute.decode() if isinstance(attribute, bytes) else str(attribute)
+    return json.loads(text) if text.startswith("{") else {"name": text}
+
+
+def extractor_difference(one: dict[str, Any], other: dict[str, Any]) -> tuple[str, str] | None:
+    """Each side of the first setting that makes two extractors' vectors mean different things."""
+    for key, label in _DECISIVE.items():
+        if one.get(key) and other.get(key) and one[key] != other[key]:
+            return f"{label}{one[key]}", f"{label}{other[key]}"
+    return None

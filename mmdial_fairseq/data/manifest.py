@@ -1,16 +1,21 @@
 """`manifest.json`: what a prepared directory holds. It is written last, so it marks it as whole."""
 
 import json
+import logging
+import os
 import zlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mmdial_fairseq.data.features import FeatureFile
-from mmdial_fairseq.data.places import follow, ways_to
-from mmdial_fairseq.data.vocabulary import Vocabulary, read_symbols
+from mmdial_fairseq.data.features import FeatureFile, sampled_checksum
 from mmdial_fairseq.errors import DamagedDirectory, InputError
+from mmdial_fairseq.text.tokenizers import Tokenizer
+from mmdial_fairseq.text.vocabulary import Vocabulary, read_symbols
 from mmdial_fairseq.writing import write_text
+
+logger = logging.getLogger(__name__)
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -39,6 +44,10 @@ class Manifest:
     # entry of the directory -> its CRC-32. Feature files have fingerprints instead.
     checksums: dict[str, int] = field(default_factory=dict)
     written: set[str] = field(default_factory=set)  # every file that `prepare` has put there
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer.of(self.vocabulary)
 
     def record(self, *entries: Path) -> None:
         """Note the checksums of files or folders that are about to move into the directory."""
@@ -140,8 +149,8 @@ def _checksum(entry: Path, written: set[str]) -> int:
 
 def _store_split(directory: Path, split: Split) -> dict[str, Any]:
     def store(file: FeatureFile) -> dict[str, Any]:
-        mask = file.mask and ways_to(file.mask, directory)
-        return {**vars(file), "path": ways_to(file.path, directory), "mask": mask}
+        mask = file.mask and _paths_to(file.mask, directory)
+        return {**vars(file), "path": _paths_to(file.path, directory), "mask": mask}
 
     features = {
         name: {kind: store(file) for kind, file in files.items()}
@@ -154,10 +163,10 @@ def _load_split(directory: Path, stored: dict[str, Any], samples: dict[str, int]
     """Some manifests have `samples` for fingerprints: by path, a checksum of four blocks."""
 
     def load(file: dict[str, Any]) -> FeatureFile:
-        ways = file["path"]
-        sample = (4, samples[ways[0]]) if ways[0] in samples else ()
+        paths = file["path"]
+        sample = (4, samples[paths[0]]) if paths[0] in samples else ()
         file["fingerprint"] = tuple(file.get("fingerprint", sample))
-        file["path"] = follow(ways, directory, file["fingerprint"])
+        file["path"] = _resolve(paths, directory, file["fingerprint"])
         file["mask"] = file["mask"] and file["path"].with_name(Path(file["mask"][0]).name)
         return FeatureFile(**{**file, "shape": tuple(file["shape"])})
 
@@ -166,3 +175,26 @@ def _load_split(directory: Path, stored: dict[str, Any], samples: dict[str, int]
         for name, files in stored["features"].items()
     }
     return Split(stored["counts"], features, stored["extra"])
+
+
+def _paths_to(path: Path, directory: Path) -> list[str]:
+    """For a file outside the directory, the absolute path and then the relative one, so that
+    DATA can move alone or together with its features.
+    """
+    absolute = os.path.abspath(path)
+    relative = os.path.relpath(absolute, os.path.abspath(directory))
+    return [absolute, relative] if relative.startswith("..") else [relative]
+
+
+def _resolve(stored: list[str], directory: Path, fingerprint: tuple[int, ...]) -> Path:
+    """Where the two paths lead to different files, the one that was prepared."""
+    paths = [Path(os.path.normpath(directory / path)) for path in stored]
+    found = [path for path in paths if path.exists()] or paths[:1]
+    if len(found) == 1 or found[0].samefile(found[1]) or not fingerprint:
+        return found[0]
+    blocks, prepared, *_ = fingerprint
+    absolute, relative = (sampled_checksum(path, blocks) for path in found)
+    chosen, other = reversed(found) if absolute != relative == prepared else found
+    if absolute != relative:
+        logger.warning(f"Reading {chosen}, and not {other}. To change that, prepare again.")
+    return chosen

@@ -7,11 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.dataset import SizedDataset
+from mmdial_fairseq.data.features import FeatureFile, rows_of
 from mmdial_fairseq.data.scene_graphs import SceneGraph
-from mmdial_fairseq.data.sized import SizedDataset
-from mmdial_fairseq.data.visdial.regions import read_column
-from mmdial_fairseq.errors import InputError
 
 UNKNOWN = "unknown relationship"  # always predicate 0
 LABELLED_PER_UNKNOWN = 2
@@ -64,7 +62,8 @@ class RelationDataset(SizedDataset):
         *,
         training: bool,
     ) -> None:
-        self._graphs, self._grids, self._rows = graphs, grids, _rows_of(graphs, grids)
+        self._graphs, self._grids = graphs, grids
+        self._rows = rows_of(grids.path, [graph.image_id for graph in graphs])
         self._names, self._predicates = ({text: i for i, text in enumerate(k)} for k in labels)
         self._seed, self._training, self._epoch = seed, training, 0
         self.sizes = np.array([len(graph.names) + len(graph.pairs) for graph in graphs])
@@ -114,14 +113,3 @@ def _marks(count: int, rows: np.ndarray, texts: list[str], columns: dict[str, in
         if text in columns:
             marks[row, columns[text]] = True
     return marks
-
-
-def _rows_of(graphs: list[SceneGraph], grids: FeatureFile) -> np.ndarray:
-    stored = read_column(grids.path, "image_id").tolist()
-    rows = {image_id: row for row, image_id in enumerate(stored)}
-    if missing := [graph.image_id for graph in graphs if graph.image_id not in rows]:
-        raise InputError(
-            f"{grids.path} lacks image {missing[0]} ({len(missing):,} of this split's "
-            f"{len(graphs):,} are missing). Extract it from a folder that has every image."
-        )
-    return np.array([rows[graph.image_id] for graph in graphs])

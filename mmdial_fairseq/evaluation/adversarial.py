@@ -14,11 +14,9 @@ from mmdial_fairseq import runner
 from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest
 from mmdial_fairseq.data.openvidial.directory import load_turns
-from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
+from mmdial_fairseq.data.openvidial.turns import from_other_episodes, score_samples
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.evaluation.batches import score_samples
-from mmdial_fairseq.evaluation.episodes import from_other_episodes, locate_replies
-from mmdial_fairseq.evaluation.replies import Output
+from mmdial_fairseq.evaluation.predictions import Output, locate_replies
 from mmdial_fairseq.metrics.bootstrap import Scores, bootstrap
 from mmdial_fairseq.writing import write_text
 
@@ -36,7 +34,7 @@ TRAINING = """
 
 
 @dataclass(frozen=True)
-class Contest:
+class ReplyPairs:
     """A system's replies in one split, beside the human ones."""
 
     split: str
@@ -46,21 +44,17 @@ class Contest:
     human: np.ndarray
 
     @classmethod
-    def of(cls, output: Output, manifest: Manifest, split: str) -> Contest:
-        turns, tokenizer = load_turns(manifest, split), Tokenizer.of(manifest.vocabulary)
-
-        def text_at(position: int) -> str:
-            return tokenizer.to_text(turns[position].tolist())
-
+    def of(cls, output: Output, manifest: Manifest, split: str) -> ReplyPairs:
+        turns = load_turns(manifest, split)
         corpus = f"split '{split}' of {manifest.directory}"
-        positions = locate_replies(output, turns.episode_sizes, text_at, corpus)
+        positions = locate_replies(output, turns.episode_sizes, turns.text, corpus)
         episodes = turns.episode[positions]
         if len(set(episodes)) < 2:
             raise InputError(f"{output.path} covers one episode. A judge needs many more.")
-        texts = [[reply.text for reply in output.replies], [text_at(p) for p in positions]]
+        texts = [[reply.text for reply in output.replies], list(map(turns.text, positions))]
         return cls(split, positions, episodes, *np.array(texts, dtype=object))
 
-    def control(self, name: str) -> Contest:
+    def control(self, name: str) -> ReplyPairs:
         """In place of a system: the human replies themselves, or those of other episodes."""
         rows = from_other_episodes(self.episodes, seed=0) if name == RANDOM_CONTROL else slice(None)
         return replace(self, generated=self.human[rows])
@@ -76,7 +70,8 @@ def check_one_system(valid: Output, test: Output) -> None:
 
     Lists that were scored for `mmdial tune` pass: their weights come before the system's own.
     """
-    scored = any(term is not None for h in valid.replies[0].hypotheses for term in h.terms[1:])
+    terms = [h.terms.values() for h in valid.replies[0].hypotheses]
+    scored = any(sum(term is not None for term in each) > 1 for each in terms)
     if valid.origin and test.origin and valid.origin.system != test.origin.system and not scored:
         raise InputError(
             f"{valid.path} and {test.path} come from different models or flags. Give each system's "
@@ -84,7 +79,7 @@ def check_one_system(valid: Output, test: Output) -> None:
         )
 
 
-def default_updates(valid: Contest) -> int:
+def default_updates(valid: ReplyPairs) -> int:
     return max(LEAST_UPDATES, len(valid.positions) // REPLIES_AN_UPDATE)
 
 
@@ -97,7 +92,13 @@ def default_judge(manifest: Manifest, feature_set: str | None) -> str:
 
 
 def judge(
-    data: Path, valid: Contest, test: Contest, updates: int, flags: Sequence[str], *, cpu: bool
+    data: Path,
+    valid: ReplyPairs,
+    test: ReplyPairs,
+    updates: int,
+    flags: Sequence[str],
+    *,
+    cpu: bool,
 ) -> Scores:
     """Train a fresh judge with these further flags of fairseq-train, and test it."""
     held_out = np.unique(valid.episodes, return_inverse=True)[1] % HELD_OUT == 0

@@ -12,7 +12,7 @@ from mmdial_fairseq.data.visdial.dataset import VisDialDataset
 from mmdial_fairseq.data.visdial.dialogs import Dialogs
 from mmdial_fairseq.data.visdial.regions import RegionFiles, read_column
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.generation.ranking import Ranking
+from mmdial_fairseq.scoring.ranking import Ranking
 
 Record = dict[str, Any]
 

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.evaluation.replies import Hypothesis, Origin, Output, Reply, check_one_run
+from mmdial_fairseq.evaluation.predictions import Origin, Output, Prediction, check_one_run
 from mmdial_fairseq.reading import read_jsonl
+from mmdial_fairseq.scoring.hypothesis import Hypothesis
 
 
 def read_nbest(paths: Sequence[Path]) -> Output:
     """One N-best file, or the shards of one, as a single output."""
-    replies: dict[int, Reply] = {}
+    replies: dict[int, Prediction] = {}
     settings = first_origin = None
     for path in paths:
         for number, record in _records(path):
@@ -28,7 +29,7 @@ def read_nbest(paths: Sequence[Path]) -> Output:
             check_one_run(first_origin, origin, place)
             if replies.setdefault(reply.id, reply) is not reply:
                 raise InputError(f"{place}: id {reply.id} again. Give each shard of one run once.")
-            scorers = {tuple(term is None for term in h.terms) for h in reply.hypotheses}
+            scorers = {tuple(term is None for term in h.terms.values()) for h in reply.hypotheses}
             own = (scorers, bool(record.get("pretokenized")), record.get("split"))
             settings = settings or own
             if own != settings or len(scorers) > 1:
@@ -48,31 +49,39 @@ def _records(path: Path) -> Iterator[tuple[int, Any]]:
         raise InputError(f"{error} Expected what fairseq-generate --nbest-out writes.") from None
 
 
-def _reply(record: Any) -> Reply:
+def _reply(record: Any) -> Prediction:
     hypotheses = [_hypothesis(entry) for entry in record["hypotheses"]]
     if not hypotheses:
         raise ValueError("no hypotheses")
-    return Reply(
+    return Prediction(
         id=_id(record["id"]),
         text=hypotheses[0].text,
-        reference=_typed(record["reference"], str),
+        reference=_require(record["reference"], str),
         episode=_id(record["episode"]),
-        context=[_typed(turn, str) for turn in _typed(record["context"], list)],
-        hypotheses=sorted(hypotheses, key=lambda hypothesis: -(hypothesis.terms[0] or 0)),
+        context=[_require(turn, str) for turn in _require(record["context"], list)],
+        hypotheses=sorted(hypotheses, key=lambda hypothesis: -hypothesis.forward),
     )
 
 
 def _origin(record: Any) -> Origin | None:
     if "system" not in record:
         return None
-    return Origin(_typed(record["system"], str), _typed(record["data"], str))
+    return Origin(_require(record["system"], str), _require(record["data"], str))
 
 
 def _hypothesis(entry: Any) -> Hypothesis:
-    visual = entry["visual"] if isinstance(entry["visual"], list) else [entry["visual"]]
-    scorers = [None if term is None else _number(term) for term in (entry["backward"], *visual)]
-    terms = (_number(entry["forward"]), *scorers)
-    return Hypothesis(_typed(entry["text"], str), _number(entry["score"]), terms)
+    def term(value: Any) -> float | None:
+        return None if value is None else _number(value)
+
+    visual, own = entry["visual"], entry.get("own", {})
+    return Hypothesis(
+        _require(entry["text"], str),
+        _number(entry["score"]),
+        _number(entry["forward"]),
+        term(entry["backward"]),
+        list(map(_number, visual)) if isinstance(visual, list) else term(visual),
+        {name: _number(value) for name, value in _require(own, dict).items()},
+    )
 
 
 def _id(value: Any) -> int:
@@ -87,7 +96,7 @@ def _number(value: Any) -> float:
     return number
 
 
-def _typed(value: Any, kind: type) -> Any:
+def _require(value: Any, kind: type) -> Any:
     if not isinstance(value, kind):
         raise TypeError(f"{value!r} is not a {kind.__name__}")
     return value

@@ -5,17 +5,17 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmdial_fairseq.data.vocabulary import SEPARATOR
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.nbest import read_nbest
-from mmdial_fairseq.evaluation.replies import (
+from mmdial_fairseq.evaluation.predictions import (
     Origin,
     Output,
-    Reply,
+    Prediction,
     check_one_run,
     check_same_replies,
 )
 from mmdial_fairseq.reading import read_lines
+from mmdial_fairseq.text.vocabulary import SEPARATOR
 
 # S-7<tab>context, T-7<tab>reference or D-7<tab>score<tab>reply. Editors strip a final tab.
 TAGGED_LINE = re.compile(r"(?:([ST])-(\d{1,12})|(D)-(\d{1,12})\t[^\t]+)(?:\t(.*))?", re.DOTALL)
@@ -62,7 +62,7 @@ def read_plain(hypotheses: Path, references: Path) -> Output:
             "They need a line for each reply, in the same order."
         )
     pairs = enumerate(zip(texts, truths, strict=True))
-    return Output(hypotheses, [Reply(n, text, truth, episode=n) for n, (text, truth) in pairs])
+    return Output(hypotheses, [Prediction(n, text, truth, episode=n) for n, (text, truth) in pairs])
 
 
 def _parse_generated(path: Path, lines: list[str]) -> Output:
@@ -107,12 +107,12 @@ def _parse_generated(path: Path, lines: list[str]) -> Output:
     return Output(path, _join_episodes(found), pretokenized, origin=next(iter(origins), None))
 
 
-def _join_episodes(found: dict[str, dict[int, str]]) -> list[Reply]:
+def _join_episodes(found: dict[str, dict[int, str]]) -> list[Prediction]:
     """A reply continues an episode when its context has the reference before it."""
-    replies: list[Reply] = []
+    replies: list[Prediction] = []
     for id, reference in sorted(found["T"].items()):
         reference = reference.replace("<<unk>>", "<unk>")  # fairseq escapes it in T- lines alone
-        reply = Reply(id, found["D"][id], reference, episode=id)
+        reply = Prediction(id, found["D"][id], reference, episode=id)
         if id in found["S"]:
             source = found["S"][id]
             reply.context = [turn.strip() for turn in source.split(SEPARATOR)] if source else []

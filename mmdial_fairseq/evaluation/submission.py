@@ -15,7 +15,7 @@ from mmdial_fairseq.prepare.visdial.annotations import DIGEST, round_digests
 from mmdial_fairseq.writing import atomic_file, require_replaceable
 
 if TYPE_CHECKING:
-    from mmdial_fairseq.generation.ranking import Ranking
+    from mmdial_fairseq.scoring.ranking import Ranking
 
 CHALLENGE_OPTIONS = 100
 

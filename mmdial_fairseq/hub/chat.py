@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mmdial_fairseq.console import printable
+from mmdial_fairseq.data.images import read_picture
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.reading import read_lines
-from mmdial_fairseq.text import printable
-from mmdial_fairseq.vision.pictures import read_picture
 
 HELP = """\
 /image FILE    show a picture from now on; /image alone takes it away

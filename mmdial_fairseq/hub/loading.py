@@ -40,14 +40,14 @@ def load(
     from fairseq.dataclass.configs import GenerationConfig
 
     from mmdial_fairseq.checkpoint.loading import load_checkpoint
-    from mmdial_fairseq.data.saved import Saved
+    from mmdial_fairseq.checkpoint.metadata import Metadata
+    from mmdial_fairseq.features.relations import Relations
     from mmdial_fairseq.hub.answers import Answerer
-    from mmdial_fairseq.hub.eyes import Eyes
+    from mmdial_fairseq.hub.images import Extractors
     from mmdial_fairseq.hub.replies import Replier
-    from mmdial_fairseq.vision.relations import Relations
 
     path = _joined(checkpoint)
-    kind = Saved.read(path.split(os.pathsep)[0]).card.task
+    kind = Metadata.read(path.split(os.pathsep)[0]).task
     mi = {
         "backward_model": backward_model and _joined(backward_model),
         "discriminator": discriminator and _joined(discriminator),
@@ -67,10 +67,10 @@ def load(
 
     search = GenerationConfig(**{name: flags.pop(name) for name in searching if name in flags})
     models, task = load_checkpoint(path, user_dir=user_dir, cpu=cpu, precision=precision, **flags)
-    eyes = Eyes(cpu, relation_encoder, detector)
-    return (
-        Answerer(models, task, eyes) if kind == "visdial" else Replier(models, task, eyes, search)
-    )
+    extractors = Extractors(cpu, relation_encoder, detector)
+    if kind == "visdial":
+        return Answerer(models, task, extractors)
+    return Replier(models, task, extractors, search)
 
 
 def _joined(paths: Paths) -> str:

@@ -1,11 +1,12 @@
 """What goes into the API, and what comes out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
 
-from mmdial_fairseq.vision.pictures import Picture
+from mmdial_fairseq.data.images import Picture
+from mmdial_fairseq.scoring.hypothesis import Hypothesis
 
 ImageLike = str | PathLike[str] | Picture | Mapping[str, Any] | None
 """A path, a file's bytes, a PIL image, None for no image, or inputs that are already computed:
@@ -20,18 +21,6 @@ class Turn(NamedTuple):
 class Conversation(NamedTuple):
     turns: Sequence[str | tuple[str, ImageLike]]  # oldest first
     image: ImageLike = None  # what is seen as the reply is made
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """Scores are mean natural log-probabilities per token, as in `--nbest-out`."""
-
-    text: str
-    score: float  # the weighted sum of the terms below
-    forward: float
-    backward: float | None
-    visual: float | list[float] | None  # a list where there are several discriminators
-    own: Mapping[str, float] = field(default_factory=dict)  # each of `mi_terms`, by name
 
 
 @dataclass(frozen=True)

@@ -6,26 +6,22 @@ from typing import Any
 import numpy as np
 from fairseq.dataclass.configs import GenerationConfig
 
-from mmdial_fairseq.data.device import beside
-from mmdial_fairseq.data.features import (
-    MAX_REGIONS,
-    FeatureArray,
-    require_float16_range,
-)
-from mmdial_fairseq.data.openvidial.dataset import Sight
-from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
-from mmdial_fairseq.data.openvidial.typed import TypedContexts
+from mmdial_fairseq.data.dataset import on_device_of
+from mmdial_fairseq.data.features import MAX_REGIONS, FeatureArray, require_float16_range
+from mmdial_fairseq.data.openvidial.replies import InteractiveDataset
+from mmdial_fairseq.data.openvidial.turns import TurnImages
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.hub.eyes import Eyes
-from mmdial_fairseq.hub.messages import Conversation, Hypothesis, ImageLike, Reply, Turn
+from mmdial_fairseq.hub.images import Extractors
+from mmdial_fairseq.hub.messages import Conversation, ImageLike, Reply, Turn
 from mmdial_fairseq.scoring.reranking import RerankedSearch
+from mmdial_fairseq.text.tokenizers import MAX_TURN_TOKENS
 
 
 class Replier:
     def __init__(
-        self, models: Sequence[Any], task: Any, eyes: Eyes, search: GenerationConfig
+        self, models: Sequence[Any], task: Any, extractors: Extractors, search: GenerationConfig
     ) -> None:
-        self.models, self.task, self._eyes = models, task, eyes
+        self.models, self.task, self._extractors = models, task, extractors
         self._search = task.build_search(models, search)
         self._reranker = task.build_reranker(search)
 
@@ -57,24 +53,14 @@ class Replier:
                 )
             everything += [*(turn.image for turn in context), image]
             latest += [*[None] * len(context), image]
-        turns, positions = TypedContexts.layout(contexts)
-        dataset = self.task.episodes(turns, self._images(everything, self.models)).replies(
-            positions
-        )
+        turns, positions = InteractiveDataset.layout(contexts, tokenizer)
+        episodes = self.task.episodes(turns, self._images(everything, self.models))
+        dataset = episodes.replies(positions)
         images = {model: self._images(latest, [model]) for model in self._reranker.models}
-        search = RerankedSearch(self._search, self._reranker, tokenizer, dataset, images)
-        batch = beside(self.models[0], dataset.collater(range(len(dataset))))
-        return [
-            Reply(
-                [
-                    Hypothesis(
-                        tokenizer.to_text(h["tokens"].tolist()), h["score"].item(), **h["terms"]
-                    )
-                    for h in hypotheses
-                ]
-            )
-            for hypotheses in self.task.inference_step(search, self.models, batch)
-        ]
+        search = RerankedSearch(self._search, self._reranker, dataset, images)
+        batch = on_device_of(self.models[0], dataset.collater(range(len(dataset))))
+        lists = self.task.inference_step(search, self.models, batch)
+        return [Reply([result["hypothesis"] for result in each]) for each in lists]
 
     def _context(self, turns: Sequence[str | tuple[str, ImageLike]]) -> list[Turn]:
         """The turns that the model reads, so that no older image is extracted."""
@@ -82,11 +68,11 @@ class Replier:
         recent = turns[-self.task.inputs.setting("max_src_sent") :]  # 0 means all, here too
         return list(map(_turn, recent))
 
-    def _images(self, images: list[ImageLike], models: Sequence[Any]) -> Sight:
-        scenes = self._eyes.look(images, models)
+    def _images(self, images: list[ImageLike], models: Sequence[Any]) -> TurnImages:
+        scenes = self._extractors.extract(images, models)
         stores = {}
         for model in models:
-            for name, width in model.card.widths.items():
+            for name, width in model.metadata.widths.items():
                 # A fixed number of regions, or the room for context would depend on the batch.
                 regions = () if name == "features" else (self._regions(model, name),)
                 values = np.zeros((len(scenes), *regions, width), np.float32)
@@ -94,11 +80,11 @@ class Replier:
                     if scene:
                         _fill(row, name, np.asarray(scene[name], np.float32))
                 stores[name] = FeatureArray(values)
-        return Sight(stores, self.task.inputs.setting("max_obj", *models))
+        return TurnImages(stores, self.task.inputs.setting("max_obj", *models))
 
     def _regions(self, model: Any, name: str) -> int:
         wanted = self.task.inputs.setting("max_obj", model)
-        return min(wanted, model.card.extractors[name].get("max_objects", MAX_REGIONS))
+        return min(wanted, model.metadata.extractors[name].get("max_objects", MAX_REGIONS))
 
 
 def _turn(given: object) -> Turn:

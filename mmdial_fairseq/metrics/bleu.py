@@ -6,8 +6,7 @@ from importlib.metadata import version
 import numpy as np
 from sacrebleu.metrics.bleu import BLEU
 
-from mmdial_fairseq.metrics.ngrams import MAX_ORDER, match_ngrams
-from mmdial_fairseq.metrics.tokens import word_tokenizer
+from mmdial_fairseq.metrics.ngrams import MAX_ORDER, match_ngrams, word_tokenizer
 
 BLEU_STATISTICS = 3 * MAX_ORDER
 

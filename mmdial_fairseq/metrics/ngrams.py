@@ -1,13 +1,17 @@
-"""N-gram counts of a whole corpus at once, as sparse (sentences, n-grams) matrices."""
+"""The tokens that each metric counts, and a corpus's n-grams as sparse matrices."""
 
+import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import regex
 
-from mmdial_fairseq.metrics.tokens import Tokenizer
+from mmdial_fairseq.text.scripts import CHARACTER, MARK, WORD
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -23,7 +27,7 @@ class NgramMatch(NamedTuple):
 
 
 def match_ngrams(
-    hypotheses: Sequence[str], references: Sequence[str], tokenize: Tokenizer
+    hypotheses: Sequence[str], references: Sequence[str], tokenize: SplitWords
 ) -> NgramMatch:
     """Count the n-grams that each hypothesis shares with its reference, clipped as in BLEU."""
     row_of: dict[str, int] = defaultdict(count().__next__)  # replies repeat a great deal
@@ -59,3 +63,48 @@ def _count_ngrams(sentences: list[list[str]]) -> list[csr_array]:
         entries = (np.ones(len(start), dtype=np.int32), (sentence[start], ngram))
         matrices.append(csr_array(entries, shape=(len(sentences), len(kinds))))
     return matrices
+
+
+SplitWords = Callable[[str], list[str]]
+
+# No rule of Moses looks across a space between two letters, and the pieces repeat a great deal.
+SAFE_CUT = re.compile("(?<=[a-zA-Z]) (?=[a-zA-Z])")
+# What Moses puts spaces around. Its own rule takes a Thai or kana sentence for one word, and
+# cuts other words apart at a combining mark or at a letter newer than its tables.
+STANDS_ALONE = rf"({CHARACTER}|\p{{L}}{MARK}*(*SKIP)(*FAIL)|[^\p{{Alphabetic}}\p{{Nd}}\s.'`,-])"
+
+
+@cache
+def word_tokenizer(pretokenized: bool) -> SplitWords:
+    """The cased Moses tokens that BLEU and Dist count."""
+    if pretokenized:
+        return str.split
+
+    from sacremoses import MosesTokenizer
+
+    moses = MosesTokenizer(lang="en")
+    moses.PAD_NOT_ISALNUM = regex.compile(STANDS_ALONE), r" \1 "
+    # Each call of these two builds a set of thousands of letters.
+    moses.islower = cache(moses.islower)
+    moses.isanyalpha = cache(moses.isanyalpha)
+    tokenize = lru_cache(2**18)(partial(moses.tokenize, escape=False))
+    return lambda text: [
+        token
+        for piece in SAFE_CUT.split(unicodedata.normalize("NFC", text))
+        for token in tokenize(piece)
+    ]
+
+
+@cache
+def stem_tokenizer() -> SplitWords:
+    """ROUGE's tokens: lower-case words and numbers, stemmed from four characters up."""
+    from nltk.stem.porter import PorterStemmer
+
+    stem = cache(PorterStemmer().stem)
+    find_words = regex.compile(WORD).findall
+
+    def tokenize(text: str) -> list[str]:
+        words = find_words(unicodedata.normalize("NFC", text.casefold()))
+        return [stem(word) if len(word) > 3 else word for word in words]
+
+    return tokenize

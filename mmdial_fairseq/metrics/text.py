@@ -5,17 +5,15 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from mmdial_fairseq.compat.startup import worker_start_method
 from mmdial_fairseq.metrics.bleu import BLEU_STATISTICS, bleu
 from mmdial_fairseq.metrics.bootstrap import Score, bootstrap
-from mmdial_fairseq.metrics.distinct import distinct, distinct_shares
-from mmdial_fairseq.metrics.ngrams import MAX_ORDER, match_ngrams
-from mmdial_fairseq.metrics.rouge import rouge_scores
-from mmdial_fairseq.metrics.tokens import word_tokenizer
+from mmdial_fairseq.metrics.ngrams import MAX_ORDER, match_ngrams, stem_tokenizer, word_tokenizer
 
 
-class Candidates:
+class CandidateMetrics:
     """Hypotheses beside their references, tokenised and counted once.
 
     A system is a choice of `rows`: one candidate for each context.
@@ -56,3 +54,30 @@ def _metrics(totals: np.ndarray) -> dict[str, float]:
         **{f"rouge{n}": rouge[n - 1] / replies for n in (1, 2, 4)},
         "length": ngrams[0] / replies,
     }
+
+
+def rouge_scores(hypotheses: Sequence[str], references: Sequence[str]) -> np.ndarray:
+    """ROUGE-1 to ROUGE-4 from 0 to 1, a row for each sentence."""
+    statistics = match_ngrams(hypotheses, references, stem_tokenizer()).statistics
+    matched, hypothesis, reference = statistics.transpose(1, 0, 2)
+    return 2 * matched / np.maximum(hypothesis + reference, 1)
+
+
+def distinct(counts: csr_array) -> float:
+    """Dist-n from 0 to 1."""
+    return int(np.count_nonzero(np.bincount(counts.indices))) / max(int(counts.sum()), 1)
+
+
+def distinct_shares(counts: csr_array, groups: np.ndarray) -> np.ndarray:
+    """Split the number of distinct n-grams over the sentences, so that it can be resampled.
+
+    Counting again in each resample would be far too low, since a resample repeats a third of its
+    groups. Instead a group is credited with the n-grams that would go if it were left out, and
+    all groups share the rest equally. Resampling these shares gives the jackknife's variance.
+    """
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    sentences = np.arange(len(group))
+    used = (csr_array((np.ones(len(group)), (group, sentences))) @ counts) > 0  # (groups, n-grams)
+    users = used.sum(axis=0)
+    credit = used @ (users == 1).astype(float) + np.count_nonzero(users > 1) / len(sizes)
+    return (credit / sizes)[group]

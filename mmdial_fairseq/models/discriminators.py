@@ -2,22 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from fairseq.models import register_model
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.data.openvidial.examples import Episodes
 from mmdial_fairseq.data.openvidial.pairs import PairDataset
-from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
 from mmdial_fairseq.models.base import DialogModel, option
 from mmdial_fairseq.models.transformer_config import EncoderConfig, build_encoder
-from mmdial_fairseq.modules.linear import Linear
 from mmdial_fairseq.modules.transformer.embeddings import VisualProjection, is_present
 from mmdial_fairseq.modules.transformer.packing import Packing
+from mmdial_fairseq.runtime.linear import Linear
+from mmdial_fairseq.text.tokenizers import MAX_TURN_TOKENS
 
 
 @dataclass
@@ -31,17 +30,13 @@ class Discriminator(DialogModel):
     task_name = "openvidial"
     criterions = ("negative_sampling",)
 
-    def __init__(self, cfg: DiscriminatorConfig, card: Card) -> None:
+    def __init__(self, cfg: DiscriminatorConfig, metadata: Metadata) -> None:
         super().__init__()
-        self.encoder = build_encoder(cfg, card)
+        self.encoder = build_encoder(cfg, metadata)
         # One layer on [token, image], in halves so that neither is projected twice.
         self.token_projection = Linear(cfg.encoder_embed_dim, cfg.hidden_dim)
-        self.image_projection = VisualProjection(card.width(self.needs[0]), cfg.hidden_dim)
+        self.image_projection = VisualProjection(metadata.width(self.needs[0]), cfg.hidden_dim)
         self.output = torch.nn.Linear(cfg.hidden_dim, 1)
-
-    @classmethod
-    def build_model(cls, cfg: DiscriminatorConfig, task: Any) -> Discriminator:
-        return cls(cfg, task.card)
 
     def examples(self, episodes: Episodes) -> PairDataset:
         return episodes.image_pairs()

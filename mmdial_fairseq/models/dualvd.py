@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 from fairseq.dataclass import FairseqDataclass
@@ -10,15 +11,13 @@ from torch import Tensor
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel, option
-from mmdial_fairseq.modules.dualvd.decoder import score_options
-from mmdial_fairseq.modules.dualvd.encoder import LateFusionEncoder
 from mmdial_fairseq.modules.dualvd.inputs import DialogInputs, Options, PrefixTree
-from mmdial_fairseq.modules.dualvd.lstm import TreeLSTM
+from mmdial_fairseq.modules.dualvd.late_fusion import LateFusionEncoder, score_options
 from mmdial_fairseq.modules.dualvd.neighbours import RelationNeighbours, UnlabelledNeighbours
 from mmdial_fairseq.modules.dualvd.semantic import GlobalCaption, LocalCaptions, SemanticModule
+from mmdial_fairseq.modules.dualvd.sentences import SentenceLSTM, TreeLSTM, WordEmbedding
 from mmdial_fairseq.modules.dualvd.view import Sizes, View
 from mmdial_fairseq.modules.dualvd.visual import AttendedObjects, AveragedNeighbours, VisualModule
-from mmdial_fairseq.modules.dualvd.words import WordEmbedding
 
 logger = logging.getLogger(__name__)
 
@@ -65,23 +64,23 @@ class DualVD(DialogModel):
 
     @classmethod
     def build_model(cls, cfg: DualVDConfig, task: Any) -> DualVD:
-        card = task.card
-        glove_width = card.extra["word_vectors"].get("glove")
+        metadata = task.metadata
+        glove_width = metadata.extra["word_vectors"].get("glove")
         width = cfg.embed_dim or glove_width or GLOVE_WIDTH
         if glove_width not in (None, width):
             raise InputError(f"DATA's GloVe vectors are {glove_width} wide. Leave out --embed-dim.")
         if cfg.hidden_dim < 4 or cfg.lstm_layers < 1:
             raise InputError("--hidden-dim must be 4 or more, and --lstm-layers 1 or more.")
-        elmo_width = card.extra["word_vectors"].get("elmo", 0) if cls.uses_elmo else 0
-        embed = WordEmbedding(len(card.vocabulary), width, elmo_width)
-        sizes = Sizes(
-            cfg.hidden_dim, cfg.lstm_layers, cfg.dropout, embed.width, _Widths(card.widths)
-        )
-        model = cls(embed, sizes)
+        elmo_width = metadata.extra["word_vectors"].get("elmo", 0) if cls.uses_elmo else 0
+        embed = WordEmbedding(len(metadata.vocabulary), width, elmo_width)
+        hidden, layers, dropout = cfg.hidden_dim, cfg.lstm_layers, cfg.dropout
+        lstm = partial(SentenceLSTM, embed.width, hidden, layers, dropout)
+        widths = _Widths(metadata.widths)
+        model = cls(embed, Sizes(hidden, layers, dropout, embed.width, widths, lstm))
         for name in model.needs:
-            if name in LACKING and name not in card.widths:
+            if name in LACKING and name not in metadata.widths:
                 raise _lacking(name)
-        if "boxes" in model.needs and "relations" not in card.widths:
+        if "boxes" in model.needs and "relations" not in metadata.widths:
             logger.info("relations: learned from the boxes' geometry, as the features have none")
         return model
 

@@ -10,17 +10,12 @@ from torch import Tensor
 
 from mmdial_fairseq.backbones.base import Backbone
 from mmdial_fairseq.backbones.native import NativeBackbone
-from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.data.openvidial.examples import Episodes
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset
-from mmdial_fairseq.data.vocabulary import EOS
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel
-from mmdial_fairseq.models.transformer_config import (
-    EncoderDecoderConfig,
-    build_encoder,
-    stack_size,
-)
+from mmdial_fairseq.models.transformer_config import EncoderDecoderConfig, build_encoder, stack_size
 from mmdial_fairseq.modules.transformer.decoder import Decoder
 from mmdial_fairseq.modules.transformer.embeddings import Embedding
 from mmdial_fairseq.modules.transformer.fusion import CoarseFusion, FineFusion, Fusion
@@ -41,25 +36,21 @@ class Generator(DialogModel):
     criterions = ("cross_entropy", "label_smoothed_cross_entropy")
     fusion: ClassVar[type[Fusion]] = Fusion
 
-    def __init__(self, cfg: EncoderDecoderConfig, card: Card) -> None:
+    def __init__(self, cfg: EncoderDecoderConfig, metadata: Metadata) -> None:
         super().__init__()
         self.needs = self.fusion.needs
-        encoder = build_encoder(cfg, card, self.fusion)
+        encoder = build_encoder(cfg, metadata, self.fusion)
         size = stack_size(cfg, "decoder")
         if cfg.share_all_embeddings and size.width != cfg.encoder_embed_dim:
             raise InputError("--share-all-embeddings needs an encoder and a decoder of one width.")
         shared = cfg.share_all_embeddings
-        words = encoder.words if shared else Embedding(len(card.vocabulary), size.width)
+        words = encoder.words if shared else Embedding(len(metadata.vocabulary), size.width)
         tied = shared or cfg.share_decoder_input_output_embed
         decoder = Decoder(size, words, cfg.encoder_embed_dim, tied=tied)
-        self.backbone: Backbone[Any] = NativeBackbone(encoder, decoder, start=EOS)
+        self.backbone: Backbone[Any] = NativeBackbone(encoder, decoder, metadata.tokenizer.start)
         self.encoder, self.decoder = encoder, decoder  # as checkpoints name their weights
         self.limits = (cfg.max_source_positions, cfg.max_target_positions)
         self._new_fusion = False
-
-    @classmethod
-    def build_model(cls, cfg: EncoderDecoderConfig, task: Any) -> Generator:
-        return cls(cfg, task.card)
 
     def examples(self, episodes: Episodes) -> ReplyDataset:
         return episodes.replies()

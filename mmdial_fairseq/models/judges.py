@@ -6,15 +6,14 @@ from typing import Any, ClassVar
 from fairseq.models import register_model
 from torch import Tensor, nn
 
-from mmdial_fairseq.data.card import Card
-from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
-from mmdial_fairseq.data.vocabulary import EOS, PAD
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.models.base import DialogModel, option
-from mmdial_fairseq.models.transformer_config import EncoderConfig, stack_size
-from mmdial_fairseq.modules.transformer.embeddings import Embedding, Marker
+from mmdial_fairseq.models.transformer_config import EncoderConfig, build_encoder
+from mmdial_fairseq.modules.transformer.embeddings import Marker
 from mmdial_fairseq.modules.transformer.encoder import Encoder
 from mmdial_fairseq.modules.transformer.fusion import CoarseFusion, FineFusion, Fusion, Text
 from mmdial_fairseq.modules.transformer.layers import StackSize
+from mmdial_fairseq.text.tokenizers import MAX_TURN_TOKENS
 
 
 @dataclass
@@ -33,9 +32,8 @@ class JudgeEncoder(Encoder):
     A few thousand samples are too few for attention to discover that two tokens are the same.
     """
 
-    def __init__(self, size: StackSize, card: Card, fusion: type[Fusion]) -> None:
-        fused = fusion({name: card.width(name) for name in fusion.needs}, size.width)
-        super().__init__(size, Embedding(len(card.vocabulary), size.width), fused, pad=PAD, eos=EOS)
+    def __init__(self, size: StackSize, *parts: Any, **ids: int) -> None:
+        super().__init__(size, *parts, **ids)
         self.repeated_word = Marker(size.width)
 
     def embed(self, tokens: Tensor) -> Text:
@@ -51,16 +49,12 @@ class Judge(DialogModel):
     criterions = ("human_or_generated",)
     fusion: ClassVar[type[Fusion]] = Fusion
 
-    def __init__(self, cfg: JudgeConfig, card: Card) -> None:
+    def __init__(self, cfg: JudgeConfig, metadata: Metadata) -> None:
         super().__init__()
         self.needs = self.fusion.needs
-        self.encoder = JudgeEncoder(stack_size(cfg, "encoder"), card, self.fusion)
+        self.encoder = build_encoder(cfg, metadata, self.fusion, JudgeEncoder)
         self.output = nn.Linear(cfg.encoder_embed_dim, 1)
         self.limit = cfg.max_source_positions
-
-    @classmethod
-    def build_model(cls, cfg: JudgeConfig, task: Any) -> Judge:
-        return cls(cfg, task.card)
 
     def max_positions(self) -> tuple[int, int]:
         """Of the context, and of the reply that follows it."""

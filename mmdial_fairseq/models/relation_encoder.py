@@ -1,7 +1,6 @@
 """`relation_encoder`: DualVD's visual relationship encoder."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from fairseq.dataclass import FairseqDataclass
@@ -9,7 +8,7 @@ from fairseq.models import register_model
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.data.relation_dataset import Labels
 from mmdial_fairseq.models.base import DialogModel, option
 from mmdial_fairseq.modules.relations import LabelEmbedder, RegionEmbedder
@@ -31,23 +30,21 @@ class RelationEncoder(DialogModel):
     label_tokens: Tensor
     label_lengths: Tensor
 
-    def __init__(self, cfg: RelationEncoderConfig, card: Card) -> None:
+    def __init__(self, cfg: RelationEncoderConfig, metadata: Metadata) -> None:
         super().__init__()
         self.width = cfg.relation_dim
-        self.labels = Labels(**card.extra)
-        self.visual = RegionEmbedder(card.width("grids"), cfg.hidden_dim, self.width, cfg.dropout)
-        self.textual = LabelEmbedder(len(card.vocabulary), cfg.embed_dim, self.width)
+        self.labels = Labels(**metadata.extra)
+        self.visual = RegionEmbedder(
+            metadata.width("grids"), cfg.hidden_dim, self.width, cfg.dropout
+        )
+        self.textual = LabelEmbedder(len(metadata.vocabulary), cfg.embed_dim, self.width)
         tokens = [
-            torch.tensor([card.vocabulary.dictionary.index(word) for word in label.split()])
+            torch.tensor(metadata.tokenizer.lookup(label.split()))
             for label in (*self.labels.names, *self.labels.predicates)
         ]
         lengths = torch.tensor([len(label) for label in tokens])
         self.register_buffer("label_tokens", pad_sequence(tokens, True), persistent=False)
         self.register_buffer("label_lengths", lengths, persistent=False)
-
-    @classmethod
-    def build_model(cls, cfg: RelationEncoderConfig, task: Any) -> RelationEncoder:
-        return cls(cfg, task.card)
 
     def embed_labels(self) -> tuple[Tensor, Tensor]:
         """The unit vectors of `labels.names` and of `labels.predicates`."""

@@ -5,8 +5,7 @@ from typing import Any
 
 from fairseq.dataclass import FairseqDataclass
 
-from mmdial_fairseq.data.card import Card
-from mmdial_fairseq.data.vocabulary import EOS, PAD
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import option
 from mmdial_fairseq.modules.transformer.embeddings import Embedding
@@ -73,8 +72,13 @@ def stack_size(cfg: Any, side: str) -> StackSize:
     return size
 
 
-def build_encoder(cfg: EncoderConfig, card: Card, fusion: type[Fusion] = Fusion) -> Encoder:
-    size = stack_size(cfg, "encoder")
-    widths = {name: card.width(name) for name in fusion.needs}
-    words = Embedding(len(card.vocabulary), size.width)
-    return Encoder(size, words, fusion(widths, size.width), pad=PAD, eos=EOS)
+def build_encoder(
+    cfg: EncoderConfig,
+    metadata: Metadata,
+    fusion: type[Fusion] = Fusion,
+    kind: type[Encoder] = Encoder,
+) -> Encoder:
+    size, tokenizer = stack_size(cfg, "encoder"), metadata.tokenizer
+    widths = {name: metadata.width(name) for name in fusion.needs}
+    words = Embedding(len(metadata.vocabulary), size.width)
+    return kind(size, words, fusion(widths, size.width), pad=tokenizer.pad, eos=tokenizer.eos)

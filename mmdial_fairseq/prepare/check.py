@@ -13,7 +13,7 @@ _SAMPLE, _STRETCH = 1000, 10  # rows read by default, in stretches so that repea
 
 
 @dataclass(frozen=True)
-class Survey:
+class RowStatistics:
     """The rows of a feature file that were read. Reading them refuses bad values."""
 
     file: FeatureFile
@@ -22,7 +22,7 @@ class Survey:
     digests: set[bytes]  # of those that are not empty
 
     @classmethod
-    def of(cls, file: FeatureFile, *, everything: bool) -> Survey:
+    def of(cls, file: FeatureFile, *, everything: bool) -> RowStatistics:
         file.verify()
         rows = np.arange(len(file))
         if not everything and len(file) > _SAMPLE:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mmdial_fairseq.data.manifest import MANIFEST, Manifest
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.text.vocabulary import Vocabulary
 from mmdial_fairseq.writing import staged_directory
 
 _OUR_MANIFEST = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"task":\s*"(\w+)"')
@@ -58,3 +59,15 @@ def _written(data: Path, task: str) -> set[str]:
 def _files(folder: Path, *patterns: str) -> set[str]:
     paths = (path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
     return {path.relative_to(folder).as_posix() for path in paths}
+
+
+def checkpoint_vocabulary(path: Path, task: str) -> Vocabulary:
+    """For `--tokenizer-from CHECKPOINT`."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. --tokenizer-from takes DATA or a checkpoint.")
+    from mmdial_fairseq.checkpoint.metadata import Metadata  # imports torch
+
+    metadata = Metadata.read(path)
+    if metadata.task != task:
+        raise InputError(f"{path} is for --task {metadata.task}, not {task}.")
+    return metadata.vocabulary

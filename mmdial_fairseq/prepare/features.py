@@ -4,17 +4,20 @@ import json
 import math
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from mmdial_fairseq.console import track
-from mmdial_fairseq.data.features import ID_COLUMNS, FeatureFile, read_column
+from mmdial_fairseq.data.features import (
+    ID_COLUMNS,
+    FeatureFile,
+    extractor_difference,
+    read_column,
+    writing_hdf5,
+)
 from mmdial_fairseq.data.manifest import Split
-from mmdial_fairseq.data.provenance import extractor_difference
 from mmdial_fairseq.errors import InputError
 
 _BLOCK = 2**24  # values read at a time
@@ -58,19 +61,6 @@ def require_alike(splits: dict[str, Split]) -> None:
                         f"{file.path}: its {kind} come from {difference[0]}, but those of "
                         f"{other.path.name} from {difference[1]}. Extract both in the same way."
                     )
-
-
-@contextmanager
-def writing_hdf5(path: Path, mode: str = "w") -> Iterator[h5py.File]:
-    """On a full disk, h5py fails again as it closes. This keeps the first error, which says why."""
-    file = h5py.File(path, mode)
-    try:
-        yield file
-    except BaseException:
-        with suppress(RuntimeError, OSError):
-            file.close()
-        raise
-    file.close()
 
 
 def copy_features(file: FeatureFile, path: Path) -> FeatureFile:

@@ -1,9 +1,9 @@
-"""Several systems' estimates side by side, each compared with the first, as tables or as JSON."""
+"""Estimates side by side, each compared with the first, as tables or as JSON."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from mmdial_fairseq.metrics.bootstrap import Difference, Estimate, Scores
+from mmdial_fairseq.metrics.bootstrap import Difference, Estimate, Score, Scores
 from mmdial_fairseq.reports.tables import Table
 
 
@@ -90,3 +90,28 @@ def estimates_json(scores: Mapping[str, Estimate]) -> dict[str, Any]:
 def differences_json(differences: Mapping[str, Difference]) -> dict[str, Any]:
     p_values = {key: difference.p_value for key, difference in differences.items()}
     return {**estimates_json(differences), "p_values": p_values}
+
+
+def loss_report(own: Score, swapped: Score) -> tuple[Table, dict[str, Any]]:
+    gain = swapped - own
+    rows = [
+        ["own", f"{own.value:.4f}", "", ""],
+        ["another episode's", f"{swapped.value:.4f}", *_change(gain)],
+    ]
+    notes = ["The loss is in nats a token.", bootstrap_note("whole episodes")]
+    record = estimates_json({"nll": own, "nll_swapped": swapped, "nll_gain": gain})
+    table = Table(["Images", "Loss", "Gain from own", "p"], rows, notes)
+    return table, {**record, "p_values": {"nll_gain": gain.p_value}}
+
+
+def mrr_report(own: Score, falls: Mapping[str, Difference]) -> tuple[Table, dict[str, Any]]:
+    rows = [["nothing", f"{own.value:.4f}", "", ""]]
+    rows += [[name, f"{own.value - f.value:.4f}", *_change(f)] for name, f in falls.items()]
+    named = {f"mrr_fall_{name}": fall for name, fall in falls.items()}
+    record = estimates_json({"mrr": own, **named})
+    table = Table(["Swapped", "MRR", "Fall", "p"], rows, [bootstrap_note("whole dialogs")])
+    return table, {**record, "p_values": {name: fall.p_value for name, fall in named.items()}}
+
+
+def _change(change: Difference) -> list[str]:
+    return [estimate_cell(change, 4).replace("\n", " "), f"{change.p_value:.3f}"]

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.evaluation.replies import Output, Reply, term_names
-from mmdial_fairseq.reports.page import write_page
-from mmdial_fairseq.reports.scenes import Scenes
+from mmdial_fairseq.evaluation.predictions import Output, Prediction
+from mmdial_fairseq.reports.page import Scenes, write_page
 
 HYPOTHESES_SHOWN = 5
 
@@ -64,14 +63,13 @@ def write_examples(
     )
 
 
-def _nbest(reply: Reply) -> dict[str, Any]:
+def _nbest(reply: Prediction) -> dict[str, Any]:
     """The top of the list in the forward model's order, and the winner wherever it stood."""
-    terms = reply.hypotheses[0].terms
-    names = zip(term_names(len(terms)), terms, strict=True)
+    names = [name for name, term in reply.hypotheses[0].terms.items() if term is not None]
     winner = max(reply.hypotheses, key=lambda h: (h.text == reply.text, h.score))
-    scores = [[term for term in (*h.terms, h.score) if term is not None] for h in reply.hypotheses]
+    scores = [[*(h.terms[name] or 0 for name in names), h.score] for h in reply.hypotheses]
     return {
-        "headings": [*(name for name, term in names if term is not None), "MI"],
+        "headings": [*names, "MI"],
         "best": [max(column) for column in zip(*scores, strict=True)],
         "rows": [
             {"rank": n + 1, "text": h.text, "scores": scores[n], "chosen": h is winner}

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from mmdial_fairseq.console import notices
+from mmdial_fairseq.data.image_lists import numbered_images
+from mmdial_fairseq.data.images import decode, read_picture
 from mmdial_fairseq.reports.page import embed_image, write_page
-from mmdial_fairseq.vision.image_lists import numbered_images
-from mmdial_fairseq.vision.pictures import decode, read_picture
 
 GATE_CELLS = 32  # for each module
 

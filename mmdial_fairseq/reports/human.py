@@ -5,13 +5,11 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from mmdial_fairseq.evaluation.ratings import VERDICTS, Results
-from mmdial_fairseq.evaluation.replies import Output
-from mmdial_fairseq.evaluation.study import ASPECTS, SCALE, Study
+from mmdial_fairseq.evaluation.predictions import Output
+from mmdial_fairseq.evaluation.study import ASPECTS, SCALE, VERDICTS, Results, Study
 from mmdial_fairseq.metrics.bootstrap import Difference, Scores
 from mmdial_fairseq.reports import comparison
-from mmdial_fairseq.reports.page import write_page
-from mmdial_fairseq.reports.scenes import Scenes
+from mmdial_fairseq.reports.page import Scenes, write_page
 from mmdial_fairseq.reports.tables import Table
 
 HEADINGS = {

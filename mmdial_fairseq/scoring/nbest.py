@@ -11,8 +11,8 @@ from typing import Any
 from torch import nn
 
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset
-from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.data.openvidial.turns import Turns
+from mmdial_fairseq.scoring.hypothesis import Hypothesis
 from mmdial_fairseq.writing import atomic_file, require_replaceable
 
 logger = logging.getLogger(__name__)
@@ -30,9 +30,9 @@ def system_digest(models: Sequence[nn.Module], settings: object) -> str:
     return digest.hexdigest()[:12]
 
 
-def data_digest(turns: Turns, tokenizer: Tokenizer) -> str:
+def data_digest(turns: Turns) -> str:
     """Of a split's episodes as text, so that it is the same under every vocabulary."""
-    texts = [tokenizer.to_text(turns[position].tolist()) for position in range(len(turns))]
+    texts = list(map(turns.text, range(len(turns))))
     whole = json.dumps([texts, turns.episode_sizes.tolist()])
     return hashlib.sha256(whole.encode()).hexdigest()[:8]
 
@@ -41,21 +41,15 @@ class NBestWriter:
     """The file appears only once all `expected` replies are in it. Each row also gets `shared`."""
 
     def __init__(
-        self,
-        path: Path,
-        dataset: ReplyDataset,
-        tokenizer: Tokenizer,
-        shared: Mapping[str, object],
-        expected: int,
+        self, path: Path, dataset: ReplyDataset, shared: Mapping[str, object], expected: int
     ) -> None:
-        self.path, self.dataset, self.tokenizer = path, dataset, tokenizer
-        self.shared, self.left = shared, expected
+        self.path, self.dataset, self.shared, self.left = path, dataset, shared, expected
         require_replaceable(path, '"episode": ', "an N-best file")
         self._opened = ExitStack()
         scratch = self._opened.enter_context(atomic_file(path))
         self._file = self._opened.enter_context(scratch.open("w", encoding="utf-8"))
 
-    def write(self, indices: Sequence[int], lists: list[list[Any]]) -> None:
+    def write(self, indices: Sequence[int], lists: list[list[Hypothesis]]) -> None:
         for index, hypotheses in zip(indices, lists, strict=True):
             print(json.dumps(self._row(index, hypotheses), ensure_ascii=False), file=self._file)
         self.left -= len(lists)
@@ -63,19 +57,16 @@ class NBestWriter:
             self._opened.close()
             logger.info(f"wrote the N-best lists to {self.path}")
 
-    def _row(self, index: int, hypotheses: list[Any]) -> dict[str, Any]:
-        turns, text = self.dataset.turns, self.tokenizer.to_text
-        reply = int(self.dataset.positions[index])
+    def _row(self, index: int, hypotheses: list[Hypothesis]) -> dict[str, Any]:
+        turns, reply = self.dataset.turns, int(self.dataset.positions[index])
+        context = range(self.dataset.first[index], reply)
         return {
             "id": index,
             "episode": int(turns.episode[reply]),
             "turn": int(turns.ids[reply]),
             **self.shared,
-            "context": list(map(text, self.dataset.context(index))),
-            "context_turns": turns.ids[self.dataset.first[index] : reply].tolist(),
-            "reference": text(turns[reply].tolist()),
-            "hypotheses": [
-                {"text": text(h["tokens"].tolist()), "score": h["score"].item(), **h["terms"]}
-                for h in hypotheses
-            ],
+            "context": list(map(turns.text, context)),
+            "context_turns": turns.ids[context].tolist(),
+            "reference": turns.text(reply),
+            "hypotheses": [{k: v for k, v in vars(h).items() if v != {}} for h in hypotheses],
         }

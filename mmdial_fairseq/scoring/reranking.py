@@ -2,18 +2,18 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from fairseq import utils
 
-from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset
-from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
+from mmdial_fairseq.data.openvidial.turns import TurnImages
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel
+from mmdial_fairseq.scoring.hypothesis import Hypothesis
 from mmdial_fairseq.scoring.nbest import NBestWriter
 from mmdial_fairseq.scoring.scorer import SCORERS, Candidates, Scorer
 from mmdial_fairseq.scoring.terms import BackwardScorer, VisualScorer
@@ -47,20 +47,19 @@ class Reranker:
     def models(self) -> list[DialogModel]:
         return [model for scorer in self.scorers if scorer for model in scorer.models]
 
-    def rescore(self, hypotheses: Sequence[Any], candidates: Candidates) -> None:
-        """Give each hypothesis the weighted sum as its score, and the `terms` of that sum."""
-        forward = [hypothesis["score"].item() for hypothesis in hypotheses]
+    def rescore(self, forward: Sequence[float], candidates: Candidates) -> Iterator[Hypothesis]:
+        """Each candidate with its terms and their weighted sum."""
         columns = [_scores(scorer, candidates) for scorer in self.scorers]
-        for hypothesis, *row in zip(hypotheses, forward, *columns, strict=True):
-            weighted = (w * term for w, term in zip(self.weights, row, strict=True) if w)
-            hypothesis["score"] = torch.tensor(sum(weighted))
+        for ids, *row in zip(candidates.replies, forward, *columns, strict=True):
+            score = sum(w * term for w, term in zip(self.weights, row, strict=True) if w)
             visual, own = row[2 : len(row) - len(self.own)], row[len(row) - len(self.own) :]
-            hypothesis["terms"] = {
-                "forward": row[0],
-                "backward": row[1],
-                "visual": visual if len(visual) > 1 else visual[0],
-                **({"own": dict(zip(self.own, own, strict=True))} if own else {}),
-            }
+            yield Hypothesis(
+                candidates.tokenizer.to_text(ids),
+                score,
+                *row[:2],
+                visual if len(visual) > 1 else visual[0],
+                dict(zip(self.own, own, strict=True)),
+            )
 
 
 def _scores(scorer: Scorer | None, candidates: Candidates) -> Sequence[float | None]:
@@ -74,13 +73,12 @@ def _scores(scorer: Scorer | None, candidates: Candidates) -> Sequence[float | N
 
 @dataclass(frozen=True)
 class RerankedSearch:
-    """A search over the replies of `dataset`, whose hypotheses come back in MI order."""
+    """A search over the replies of `dataset`, in MI order. Each result gains a `hypothesis`."""
 
     search: Search
     reranker: Reranker
-    tokenizer: Tokenizer
     dataset: ReplyDataset
-    images: Mapping[DialogModel, Sight]  # for each of the reranker's models
+    images: Mapping[DialogModel, TurnImages]  # for each of the reranker's models
     writer: NBestWriter | None = None
 
     @property
@@ -91,19 +89,21 @@ class RerankedSearch:
     def generate(self, models: Any, sample: Any, **options: Any) -> list[list[Any]]:
         found = self.search.generate(models, sample, **options)
         lists, indices = [each[: self.reranker.size] for each in found], sample["id"].tolist()
-        hypotheses = [hypothesis for each in lists for hypothesis in each]
+        results = [result for each in lists for result in each]
         positions = self.dataset.positions[indices]
         candidates = Candidates(
-            self.tokenizer,
+            self.dataset.turns.tokenizer,
             contexts=[self.dataset.context(index) for index in indices],
-            replies=[hypothesis["tokens"].tolist() for hypothesis in hypotheses],
+            replies=[result["tokens"].tolist() for result in results],
             owners=[row for row, each in enumerate(lists) for _ in each],
             images={model: images.read(positions) for model, images in self.images.items()},
         )
-        self.reranker.rescore(hypotheses, candidates)
-        lists = [sorted(each, key=lambda h: -h["score"].item()) for each in lists]
+        forward = [each["score"].item() for each in results]
+        for each, scored in zip(results, self.reranker.rescore(forward, candidates), strict=True):
+            each.update(score=torch.tensor(scored.score), hypothesis=scored)
+        lists = [sorted(each, key=lambda result: -result["hypothesis"].score) for each in lists]
         if self.writer:
-            self.writer.write(indices, lists)
+            self.writer.write(indices, [[r["hypothesis"] for r in each] for each in lists])
         return lists
 
 

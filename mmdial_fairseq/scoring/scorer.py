@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.models.base import DialogModel
+from mmdial_fairseq.text.tokenizers import Tokenizer
 
 type Ids = Sequence[int]
 

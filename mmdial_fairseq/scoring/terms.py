@@ -7,13 +7,11 @@ import torch
 from torch import Tensor
 
 from mmdial_fairseq.checkpoint.loading import load_model
-from mmdial_fairseq.data.device import beside
-from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
-from mmdial_fairseq.data.vocabulary import PAD
+from mmdial_fairseq.data.dataset import on_device_of
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.discriminators import Discriminator
 from mmdial_fairseq.models.generators import BackwardText
-from mmdial_fairseq.modules.precision import device_of
+from mmdial_fairseq.runtime.precision import device_of
 from mmdial_fairseq.scoring.scorer import Candidates, Ids, Scorer
 
 
@@ -29,11 +27,11 @@ class _CheckpointScorer(Scorer):
                 f"{self.flag} {path}: this is a {self.model.arch} checkpoint, "
                 f"not a {self.kind_name} one."
             )
-        self.models, self.tokenizer = [self.model], Tokenizer.of(self.model.card.vocabulary)
+        self.models, self.tokenizer = [self.model], self.model.metadata.tokenizer
 
     def padded(self, sentences: Sequence[Ids]) -> Tensor:
         longest = max(map(len, sentences))
-        rows = [[*ids, *[PAD] * (longest - len(ids))] for ids in sentences]
+        rows = [[*ids, *[self.tokenizer.pad] * (longest - len(ids))] for ids in sentences]
         return torch.tensor(rows, device=device_of(self.model))
 
     def distinct(self, replies: Sequence[Ids]) -> tuple[Tensor, Tensor]:
@@ -66,6 +64,6 @@ class VisualScorer(_CheckpointScorer):
 
     def score(self, candidates: Candidates) -> list[float]:
         replies, which = self.distinct(candidates.tokenized_by(self.tokenizer).replies)
-        images = beside(self.model, candidates.images[self.model])
+        images = on_device_of(self.model, candidates.images[self.model])
         owners = replies.new_tensor(candidates.owners)
         return self.model(replies, images, owners[:, None], which)[:, 0].tolist()

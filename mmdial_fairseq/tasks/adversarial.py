@@ -10,10 +10,10 @@ from omegaconf import MISSING, DictConfig
 
 from mmdial_fairseq.data.openvidial.directory import load_turns
 from mmdial_fairseq.data.openvidial.judged import JudgedDataset
-from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
 from mmdial_fairseq.models.base import option
 from mmdial_fairseq.reading import read_json
 from mmdial_fairseq.tasks.openvidial import OpenViDialConfig, OpenViDialTask
+from mmdial_fairseq.text.tokenizers import MAX_TURN_TOKENS
 
 
 @dataclass

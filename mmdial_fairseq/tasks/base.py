@@ -16,16 +16,16 @@ from fairseq.tasks import TASK_REGISTRY, FairseqTask
 from omegaconf import II, MISSING, DictConfig, open_dict
 
 from mmdial_fairseq.checkpoint.inputs import Inputs
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.checkpoint.resuming import StartingCheckpoint
 from mmdial_fairseq.compat import optimizers
 from mmdial_fairseq.compat.batching import Batching
 from mmdial_fairseq.compat.commands import Mode, whole_config
-from mmdial_fairseq.data.card import Card
 from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel, option
-from mmdial_fairseq.modules.memory import keep_few_kernels, keep_freed_memory
-from mmdial_fairseq.modules.precision import Precision
+from mmdial_fairseq.runtime.cpu import keep_few_kernels, keep_freed_memory
+from mmdial_fairseq.runtime.precision import Precision
 
 
 @dataclass
@@ -68,7 +68,7 @@ class DialogTask(FairseqTask):
             cfg.precision, amp=bool(run and mode is Mode.TRAIN and run.common.amp)
         )
         self.batching = Batching.of(mode, run)
-        self.card: Card  # of the model being built, or last built
+        self.metadata: Metadata  # of the model being built, or last built
         if cfg.precision == "int8" and mode is not Mode.GENERATE:
             raise InputError("--precision int8 is for generating. Use auto, fp32 or bf16 here.")
         with open_dict(cfg) if isinstance(cfg, DictConfig) else nullcontext():
@@ -85,23 +85,25 @@ class DialogTask(FairseqTask):
         run.checkpoint.load_checkpoint_on_all_dp_ranks = True
         if self.start:
             vocabulary = self.inputs.manifest.vocabulary
-            self.start.card.require_vocabulary(vocabulary, self.start.path, self.cfg.data)
+            self.start.metadata.require_vocabulary(vocabulary, self.start.path, self.cfg.data)
             self.start.fill_in(run, self.training_flags)
             self.cfg.update({name: run.task[name] for name in self.training_flags})
-            self.inputs.saved = self.start.card
+            self.inputs.saved = self.start.metadata
 
     # Data
 
     def open_data(self) -> Manifest:
         return Manifest.load(Path(self.cfg.data), self.name)
 
-    def describe_data(self) -> Card:
+    def describe_data(self) -> Metadata:
         """The metadata of a model that is about to be trained."""
         return self.inputs.describe(self.train_split)
 
     @property
     def target_dictionary(self) -> Dictionary:
-        return self.inputs.vocabulary.dictionary
+        return self.inputs.tokenizer.dictionary
+
+    source_dictionary = target_dictionary
 
     @property
     def train_split(self) -> str:
@@ -127,24 +129,24 @@ class DialogTask(FairseqTask):
     # Models
 
     def state_dict(self) -> dict[str, Any]:
-        return self.card.to_state()
+        return self.metadata.to_state()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """fairseq calls this before it builds a saved model."""
-        card = Card.from_state(state_dict, "The checkpoint")
-        if card.task != self.name:
-            raise InputError(f"The checkpoint is for --task {card.task}, not {self.name}.")
+        metadata = Metadata.from_state(state_dict, "The checkpoint")
+        if metadata.task != self.name:
+            raise InputError(f"The checkpoint is for --task {metadata.task}, not {self.name}.")
         if self.inputs.saved:
-            card.require_vocabulary(self.inputs.saved.vocabulary, "One checkpoint", "another")
-        self.inputs.saved = card
+            metadata.require_vocabulary(self.inputs.saved.vocabulary, "One checkpoint", "another")
+        self.inputs.saved = metadata
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> DialogModel:
         arch, saved = _choice(cfg, "arch"), self.inputs.saved
         self._require_own(arch)
-        self.card = saved if from_checkpoint and saved else self.describe_data()
+        self.metadata = saved if from_checkpoint and saved else self.describe_data()
         model = super().build_model(cfg, from_checkpoint)
-        model.arch, model.card = arch, self.card.only(model.needs)
-        self.card = model.card
+        model.arch, model.metadata = arch, self.metadata.only(model.needs)
+        self.metadata = model.metadata
         self.inputs.models.append(model)
         if self.start:
             self.start.require_fit(model, self.inputs.feature_files(self.train_split))

@@ -3,26 +3,21 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from fairseq.criterions import CRITERION_REGISTRY
-from fairseq.data import Dictionary
 from fairseq.tasks import register_task
 from omegaconf import II, DictConfig
 from torch import Tensor
 
 from mmdial_fairseq.compat.commands import Mode
-from mmdial_fairseq.data.dictionary import ContextDictionary
 from mmdial_fairseq.data.manifest import Manifest
-from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.directory import TASK, by_position, load_turns, open_directory
 from mmdial_fairseq.data.openvidial.examples import Episodes
-from mmdial_fairseq.data.openvidial.tokenizer import JoinedPieces, Tokenizer
-from mmdial_fairseq.data.openvidial.turns import Turns
-from mmdial_fairseq.data.openvidial.typed import TypedContexts, encode_context
+from mmdial_fairseq.data.openvidial.replies import InteractiveDataset, encode_context
+from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel, option
 from mmdial_fairseq.models.generators import require_generators
@@ -32,6 +27,7 @@ from mmdial_fairseq.search.beam import BeamSearch, Search
 from mmdial_fairseq.search.flags import check_language_model, check_search_flags
 from mmdial_fairseq.tasks import summaries
 from mmdial_fairseq.tasks.base import DialogConfig, DialogTask
+from mmdial_fairseq.text.tokenizers import JoinedPieces, Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -100,33 +96,29 @@ class OpenViDialTask(DialogTask):
             if getattr(cfg, name) is not None and getattr(cfg, name) < least:
                 raise InputError(f"--{name.replace('_', '-')} must be {least} or more.")
         if run and run.generation.lm_path:
-            check_language_model(run.generation.lm_path, len(self.inputs.vocabulary))
+            check_language_model(run.generation.lm_path, len(self.tokenizer.vocabulary))
 
     # Data
 
     def open_data(self) -> Manifest:
         return open_directory(Path(self.cfg.data))
 
-    @cached_property
+    @property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer.of(self.inputs.vocabulary)
-
-    @cached_property
-    def source_dictionary(self) -> Dictionary:
-        return ContextDictionary(self.inputs.vocabulary.symbols)
+        return self.inputs.tokenizer
 
     def build_bpe(self, args: Any) -> Any:
         """DATA's own tokenizer, so that no --bpe flag is needed."""
-        joined = self.cfg.post_process == self.inputs.vocabulary.tokenizer == "sentencepiece"
-        return JoinedPieces(self.inputs.vocabulary) if joined else self.tokenizer
+        joined = self.cfg.post_process == self.tokenizer.vocabulary.tokenizer == "sentencepiece"
+        return JoinedPieces(self.tokenizer.vocabulary) if joined else self.tokenizer
 
-    def images(self, split: str, turns: Turns, *models: DialogModel) -> Sight:
+    def images(self, split: str, turns: Turns, *models: DialogModel) -> TurnImages:
         """A split's features, as these models or else the task's read them."""
         files = self.inputs.feature_files(split, *models)
         stores = by_position(self.inputs.manifest, split, files, turns)
-        return Sight(stores, self.inputs.setting("max_obj", *models))
+        return TurnImages(stores, self.inputs.setting("max_obj", *models))
 
-    def episodes(self, turns: Turns, images: Sight, *, training: bool = False) -> Episodes:
+    def episodes(self, turns: Turns, images: TurnImages, *, training: bool = False) -> Episodes:
         return Episodes(
             turns,
             images,
@@ -159,11 +151,13 @@ class OpenViDialTask(DialogTask):
 
     def build_dataset_for_inference(
         self, src_tokens: list[Any], src_lengths: list[int], constraints: Tensor | None = None
-    ) -> TypedContexts:
+    ) -> InteractiveDataset:
         if self.run is None:
             raise InputError("`from_pretrained` cannot read a dialog. Use mmdial_fairseq.load.")
-        turns, positions = TypedContexts.layout(src_tokens)
-        return TypedContexts(self.episodes(turns, Sight({}, 0)).replies(positions), constraints)
+        turns, positions = InteractiveDataset.layout(src_tokens, self.tokenizer)
+        return InteractiveDataset(
+            self.episodes(turns, TurnImages({}, 0)).replies(positions), constraints
+        )
 
     # Training
 
@@ -248,8 +242,8 @@ class OpenViDialTask(DialogTask):
             path = self.batching.shard_path(Path(self.cfg.nbest_out))
             shared = {"split": split, "pretokenized": pretokenized, **origin}
             expected = len(self.batching.select(np.arange(len(dataset))))
-            writer = NBestWriter(path, dataset, self.tokenizer, shared, expected)
-        return RerankedSearch(search, reranker, self.tokenizer, dataset, images, writer)
+            writer = NBestWriter(path, dataset, shared, expected)
+        return RerankedSearch(search, reranker, dataset, images, writer)
 
     def _origin(self, flags: Any, reranker: Reranker | None, turns: Turns) -> dict[str, str]:
         """What tells this run's output from another system's, and from that for other data."""
@@ -260,7 +254,7 @@ class OpenViDialTask(DialogTask):
             reranker and [reranker.weights, reranker.size, list(reranker.own)],
         ]
         system = system_digest(self.inputs.models + (reranker.models if reranker else []), settings)
-        data = data_digest(turns, self.tokenizer)
+        data = data_digest(turns)
         logger.info(f"system {system}, data {data}")
         return {"system": system, "data": data}
 

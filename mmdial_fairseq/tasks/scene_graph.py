@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 from fairseq.criterions.cross_entropy import CrossEntropyCriterion
 from fairseq.tasks import register_task
 
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.criterions.relation_matching import RelationMatching
-from mmdial_fairseq.data.card import Card
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest, Split
 from mmdial_fairseq.data.relation_dataset import Labels, RelationDataset
 from mmdial_fairseq.data.scene_graphs import SceneGraph, read_scene_graphs
-from mmdial_fairseq.data.vocabulary import SPECIALS, Vocabulary
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.tasks.base import DialogConfig, DialogTask
+from mmdial_fairseq.text.vocabulary import SPECIALS, Vocabulary
 
 SUFFIX = "_sceneGraphs.json"
 
@@ -54,7 +54,7 @@ class SceneGraphTask(DialogTask):
         }
         return Manifest(data, self.name, vocabulary, splits, labels._asdict())
 
-    def describe_data(self) -> Card:
+    def describe_data(self) -> Metadata:
         return replace(super().describe_data(), extra=self.inputs.manifest.extra)
 
     def load_dataset(self, split: str, **kwargs: Any) -> None:
@@ -66,7 +66,7 @@ class SceneGraphTask(DialogTask):
         self.datasets[split] = RelationDataset(
             graphs,
             self.inputs.feature_files(split)["grids"],
-            Labels(**self.card.extra),
+            Labels(**self.metadata.extra),
             self.cfg.seed,
             training=self.trains_on(split),
         )

@@ -17,10 +17,10 @@ from fairseq.scoring import BaseScorer, register_scorer
 from omegaconf import DictConfig
 
 from mmdial_fairseq.data.openvidial.replies import ReplyBatch
-from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.metrics.bleu import BLEU_STATISTICS, bleu, bleu_statistics
 from mmdial_fairseq.models.base import option
+from mmdial_fairseq.text.tokenizers import Tokenizer
 
 logger = logging.getLogger(__name__)
 

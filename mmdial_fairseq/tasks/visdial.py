@@ -11,21 +11,19 @@ from fairseq.data import Dictionary
 from fairseq.tasks import register_task
 from omegaconf import DictConfig
 
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.compat.commands import Mode
-from mmdial_fairseq.data.card import Card
-from mmdial_fairseq.data.visdial.corpus import Corpus
+from mmdial_fairseq.data.visdial.corpus import Corpus, load_corpus, load_vectors
 from mmdial_fairseq.data.visdial.dataset import ReadRegions, VisDialDataset
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN
-from mmdial_fairseq.data.visdial.layout import load_corpus, load_vectors
 from mmdial_fairseq.data.visdial.regions import split_regions
-from mmdial_fairseq.data.visdial.words import sentence_limit
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.generation.best_answers import BestAnswers
-from mmdial_fairseq.generation.ranking import Ranker
 from mmdial_fairseq.metrics.ranking import HEADINGS
 from mmdial_fairseq.models.base import option
+from mmdial_fairseq.scoring.ranking import BestAnswers, Ranker
 from mmdial_fairseq.tasks.base import DialogConfig, DialogTask
 from mmdial_fairseq.tasks.summaries import choose_scoring
+from mmdial_fairseq.text.tokenizers import sentence_limit
 
 logger = logging.getLogger(__name__)
 
@@ -60,30 +58,30 @@ class VisDialTask(DialogTask):
 
     @property
     def target_dictionary(self) -> Dictionary:
-        """Only for fairseq-generate to print with. The model's own words are on its card."""
+        """Only for fairseq-generate to print with. The model's own words are in its metadata."""
         return self._spelling
 
     source_dictionary = target_dictionary
 
-    def describe_data(self) -> Card:
-        card = super().describe_data()
+    def describe_data(self) -> Metadata:
+        metadata = super().describe_data()
         split = self.inputs.manifest.split(self.train_split)
-        extractors = {**card.extractors, "captions": split.extra.get("captions", {})}
-        card = replace(card, extractors=extractors, extra=self.inputs.manifest.extra)
+        extractors = {**metadata.extractors, "captions": split.extra.get("captions", {})}
+        metadata = replace(metadata, extractors=extractors, extra=self.inputs.manifest.extra)
         if self.inputs.saved is None:
-            return card
+            return metadata
         # A model that starts from a checkpoint keeps its word tables and its source of relations.
-        widths = card.widths | self.inputs.saved.widths
+        widths = metadata.widths | self.inputs.saved.widths
         if "boxes" in self.inputs.saved.widths and "relations" not in self.inputs.saved.widths:
             widths.pop("relations", None)
-        return replace(card, widths=widths, extra=self.inputs.saved.extra)
+        return replace(metadata, widths=widths, extra=self.inputs.saved.extra)
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         model: Any = super().build_model(cfg, from_checkpoint)
         if self.inputs.saved is None:
             tables = {
                 name: torch.tensor(load_vectors(self.inputs.manifest, name))
-                for name in model.card.extra["word_vectors"]
+                for name in model.metadata.extra["word_vectors"]
             }
             model.embed.start_from(tables.get("glove"), tables.get("elmo"))
             trained = "from GloVe" if "glove" in tables else "from N(0, 1), as DATA has no --glove"

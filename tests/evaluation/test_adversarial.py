@@ -5,16 +5,15 @@ import pytest
 import torch
 
 from mmdial_fairseq.data.features import FeatureArray
-from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.judged import JudgedDataset
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
-from mmdial_fairseq.data.openvidial.turns import Turns
-from mmdial_fairseq.data.vocabulary import EOS, PAD
+from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
 from mmdial_fairseq.evaluation.adversarial import _shares
 from mmdial_fairseq.metrics.bootstrap import bootstrap
 from mmdial_fairseq.reports.adversarial import adversarial_tables
 from tests.commands import refused, run
 from tests.evaluation.outputs import saying, write_generated
+from tests.symbols import EOS, PAD, numbered_words
 
 
 def write_dull_system(scenes, folder, split):
@@ -61,9 +60,9 @@ def test_outputs_of_the_wrong_split_and_bad_flags_are_refused(scenes, tmp_path):
 
 def judged(seed):
     """One episode, in which turn n is the word 10 + n, n times over, and its image is n."""
-    turns = Turns.from_episodes([[[10 + n] * n + [EOS] for n in range(21)]])
-    sight = Sight({"features": FeatureArray(np.arange(21.0)[:, None])}, 0)
-    contexts = ReplyDataset(turns, np.arange(1, 21), Window(2, 1024), sight, seed=seed)
+    turns = Turns.from_episodes([[[10 + n] * n + [EOS] for n in range(21)]], numbered_words())
+    images = TurnImages({"features": FeatureArray(np.arange(21.0)[:, None])}, 0)
+    contexts = ReplyDataset(turns, np.arange(1, 21), Window(2, 1024), images, seed=seed)
     return JudgedDataset(contexts, [([9, EOS], turns[n]) for n in range(1, 21)])
 
 

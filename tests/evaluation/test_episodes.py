@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mmdial_fairseq.data.openvidial.turns import from_other_episodes
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.evaluation.episodes import from_other_episodes, locate_replies
-from mmdial_fairseq.evaluation.replies import Output, Reply
+from mmdial_fairseq.evaluation.predictions import Output, Prediction, locate_replies
 
 
 @given(st.lists(st.integers(1, 9), min_size=2, max_size=8), st.integers(0, 9))
@@ -30,14 +30,14 @@ def test_a_lone_episode_cannot_be_swapped():
     [([0, 1, 2], [1, 2, 5]), ([2], [5]), (range(6), range(6)), ([0, 1], [0, 1])],
 )
 def test_replies_are_found_with_or_without_first_turns(ids, positions):
-    replies = [Reply(id, "", f"turn {p} .", 0) for id, p in zip(ids, positions, strict=True)]
+    replies = [Prediction(id, "", f"turn {p} .", 0) for id, p in zip(ids, positions, strict=True)]
     found = locate_replies(Output(Path(), replies), np.array([3, 1, 2]), "turn {}.".format, "")
     assert found.tolist() == list(positions)
 
 
 def test_one_other_reference_is_noticed_and_unknown_words_are_not():
     def locate(reference):
-        replies = [Reply(id, "", f"turn {id + 1} is here", 0) for id in range(20)]
+        replies = [Prediction(id, "", f"turn {id + 1} is here", 0) for id in range(20)]
         replies[7].reference = reference
         return locate_replies(Output(Path(), replies), np.array([21]), "turn {} is here".format, "")
 

@@ -7,7 +7,7 @@ from sacrebleu.metrics import BLEU
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.nbest import read_nbest
-from mmdial_fairseq.evaluation.tuning import tune
+from mmdial_fairseq.evaluation.text_scores import tune
 from tests.commands import refused, run
 from tests.evaluation.outputs import records, write_nbest
 

@@ -9,8 +9,8 @@ from sacrebleu.metrics import BLEU
 from sacremoses import MosesTokenizer
 
 from mmdial_fairseq.metrics.bleu import bleu, bleu_statistics
+from mmdial_fairseq.metrics.ngrams import word_tokenizer
 from mmdial_fairseq.metrics.text import Candidates
-from mmdial_fairseq.metrics.tokens import word_tokenizer
 
 WORDS = ["no", "No", "no,", "I'm", "running", "runs", "Mr.", "cafe", "3,000", "<b>", "&", "so."]
 sentences = st.lists(st.sampled_from(WORDS), max_size=9).map(" ".join)

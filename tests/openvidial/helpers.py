@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_DATACLASS_REGISTRY
 
-from mmdial_fairseq.data.card import Card
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.data.features import FeatureArray
-from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
-from mmdial_fairseq.data.openvidial.turns import Turns
-from mmdial_fairseq.data.vocabulary import EOS, SPECIALS, Vocabulary
+from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
+from tests.symbols import EOS, numbered_words
 
 ENCODER = (
     "--encoder-embed-dim 16 --encoder-ffn-embed-dim 32 --encoder-layers 1 "
@@ -31,14 +30,16 @@ def arch_flags(arch):
 
 def tiny_model(arch, seed=0, symbols=40, **sizes):
     torch.manual_seed(seed)
-    vocabulary = Vocabulary(SPECIALS + tuple(f"w{i}" for i in range(4, symbols)), "words")
-    card = Card("openvidial", vocabulary, {}, {"features": 6, "objects": 5}, {})
+    vocabulary = numbered_words(symbols).vocabulary
+    metadata = Metadata("openvidial", vocabulary, {}, {"features": 6, "objects": 5}, {})
     shape = {"encoder_embed_dim": 16, "encoder_ffn_embed_dim": 24, "encoder_attention_heads": 2}
     shape |= {"encoder_layers": 2}
     if "discriminator" not in arch:
         shape |= {"decoder_layers": 2, "decoder_attention_heads": 4}
-    model = ARCH_MODEL_REGISTRY[arch](MODEL_DATACLASS_REGISTRY[arch](**{**shape, **sizes}), card)
-    model.card = card
+    model = ARCH_MODEL_REGISTRY[arch](
+        MODEL_DATACLASS_REGISTRY[arch](**{**shape, **sizes}), metadata
+    )
+    model.metadata = metadata
     return model.eval()
 
 
@@ -46,13 +47,14 @@ def random_replies(seed=0, episodes=(5, 1, 3, 8), window=None):
     """Uneven turns, among them blank ones, missing images and missing objects."""
     rng = np.random.default_rng(seed)
     turns = Turns.from_episodes(
-        [[[*rng.integers(4, 40, rng.integers(7)), EOS] for _ in range(n)] for n in episodes]
+        [[[*rng.integers(4, 40, rng.integers(7)), EOS] for _ in range(n)] for n in episodes],
+        numbered_words(),
     )
     features = rng.normal(size=(len(turns), 6)) * (rng.random((len(turns), 1)) > 0.2)
     objects = rng.normal(size=(len(turns), 3, 5)) * (rng.random((len(turns), 3, 1)) > 0.3)
     stores = {"features": features, "objects": objects}
-    sight = Sight({name: FeatureArray(x.astype(np.float32)) for name, x in stores.items()}, 3)
-    return ReplyDataset(turns, np.arange(len(turns)), window or Window(3, 1024), sight)
+    images = TurnImages({name: FeatureArray(x.astype(np.float32)) for name, x in stores.items()}, 3)
+    return ReplyDataset(turns, np.arange(len(turns)), window or Window(3, 1024), images)
 
 
 def write_raw(raw, lines, episodes, split="train"):

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from mmdial_fairseq.data.vocabulary import EOS
+from tests.symbols import EOS
 
 
 def _vector(embedding, row=0):

@@ -3,12 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmdial_fairseq.data.features import FeatureArray
-from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.pairs import PairDataset
 from mmdial_fairseq.data.openvidial.replies import BackwardDataset, Window
-from mmdial_fairseq.data.openvidial.turns import Turns
-from mmdial_fairseq.data.vocabulary import EOS, PAD
+from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
 from tests.openvidial.helpers import random_replies
+from tests.symbols import EOS, PAD, numbered_words
 
 EPISODES = st.lists(st.integers(1, 9), min_size=1, max_size=4)
 
@@ -46,7 +45,7 @@ def test_a_context_is_the_latest_turns_of_its_own_episode_that_fit(episodes, tur
 
 
 def test_the_backward_model_reads_the_reply_and_predicts_the_turn_before():
-    turns = Turns.from_episodes([[[5, EOS], [6, 7, 8, EOS], [9, 9, EOS]]])
+    turns = Turns.from_episodes([[[5, EOS], [6, 7, 8, EOS], [9, 9, EOS]]], numbered_words())
     backward = BackwardDataset(turns, np.array([1, 2]))
     batch = backward.collater([0, 1])
     assert [unpadded(row) for row in batch["net_input"]["src_tokens"]] == [
@@ -58,9 +57,9 @@ def test_the_backward_model_reads_the_reply_and_predicts_the_turn_before():
 
 
 def frames(numbers, *, training=True):
-    turns = Turns.from_episodes([[[5, EOS]] * len(numbers)])
+    turns = Turns.from_episodes([[[5, EOS]] * len(numbers)], numbered_words())
     store = FeatureArray(np.array(numbers, np.float32)[:, None])
-    return PairDataset(turns, Sight({"features": store}, 1), 3, seed=1, training=training)
+    return PairDataset(turns, TurnImages({"features": store}, 1), 3, seed=1, training=training)
 
 
 def drawn(pairs, indices):

@@ -233,7 +233,7 @@ def test_a_checkpoint_builds_with_data_gone(best, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # the demo's DATA was a relative path
     (model,), cfg, task = checkpoint_utils.load_model_ensemble_and_task([best("FV")])
     assert not (tmp_path / cfg.task.data).exists()
-    assert model.card.widths == {"objects": 32}
+    assert model.metadata.widths == {"objects": 32}
     assert (
         task.tokenizer.to_text(task.tokenizer.to_ids(["The tent is blue."])[0])
         == "The tent is blue."

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmdial_fairseq.criterions.negative_sampling import NegativeSampling
-from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.pairs import PairDataset
-from mmdial_fairseq.data.vocabulary import PAD
-from mmdial_fairseq.modules.linear import freeze
+from mmdial_fairseq.data.openvidial.turns import TurnImages
+from mmdial_fairseq.runtime.linear import pack_weights
 from tests.openvidial import literal
 from tests.openvidial.helpers import random_replies, tiny_model
+from tests.symbols import PAD
 
 GENERATORS = ["no_visual", "coarse_visual", "fine_visual"]
 DISCRIMINATORS = ["coarse_discriminator", "fine_discriminator"]
@@ -28,7 +28,7 @@ def scores(model, batch):
 def literal_scores(model, replies, index):
     seen = np.arange(replies.first[index], replies.positions[index] + 1)
     *context, reply = (replies.turns[position].tolist() for position in seen)
-    images = {name: replies.sight.stores[name].values[seen] for name in model.needs}
+    images = {name: replies.images.stores[name].values[seen] for name in model.needs}
     return literal.log_probs(model, context, reply, **images)
 
 
@@ -98,14 +98,14 @@ def test_the_output_depends_on_just_the_current_and_the_contexts_images(arch, ba
     model, replies, reply = tiny_model(arch), random_replies(seed=3), 14
     assert replies.turns.sizes[reply - 3 : reply].min() > 1  # CV adds an image to its turn's words
     before = scores(model, replies.collater([reply]))
-    replies.sight.stores[model.needs[0]].values[reply - back] += 1
+    replies.images.stores[model.needs[0]].values[reply - back] += 1
     assert torch.allclose(before, scores(model, replies.collater([reply]))) != matters
 
 
 def pairs_for(model, negatives=2):
     replies = random_replies()
-    sight = Sight({name: replies.sight.stores[name] for name in model.needs}, 3)
-    return PairDataset(replies.turns, sight, negatives, seed=1, training=True)
+    images = TurnImages({name: replies.images.stores[name] for name in model.needs}, 3)
+    return PairDataset(replies.turns, images, negatives, seed=1, training=True)
 
 
 @pytest.mark.parametrize("arch", DISCRIMINATORS)
@@ -142,7 +142,7 @@ def test_a_discriminator_that_is_sure_and_wrong_has_a_finite_loss(bias):
 def test_frozen_weights_give_nearly_the_same_scores(precision, error):
     model, batch = tiny_model("fine_visual"), random_replies().collater(range(17))
     exact = scores(model, batch)
-    freeze(model, precision)
+    pack_weights(model, precision)
     torch.testing.assert_close(scores(model, batch), exact, atol=error, rtol=0)
 
 

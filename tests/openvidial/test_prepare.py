@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmdial_fairseq.data.openvidial.directory import by_position, load_turns, open_directory
-from mmdial_fairseq.data.openvidial.tokenizer import Tokenizer
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.openvidial.corpus import prepare_openvidial
 from mmdial_fairseq.prepare.openvidial.raw import read_split
+from mmdial_fairseq.text.tokenizers import Tokenizer
 from tests.commands import ROOT, refused, run, run_all, words
 from tests.faults import files_of
 from tests.openvidial.helpers import GENERATE, field, write_raw

@@ -11,12 +11,12 @@ from fairseq.token_generation_constraints import pack_constraints
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmdial_fairseq.data.vocabulary import EOS, PAD
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.scoring.reranking import parse_weights
 from mmdial_fairseq.search.beam import BeamSearch, top_continuations
 from tests.openvidial.helpers import random_replies, tiny_model
 from tests.openvidial.stock import StockModel
+from tests.symbols import EOS, PAD
 
 ARCHS = st.sampled_from(["no_visual", "coarse_visual", "fine_visual"])
 SETTINGS = {
@@ -35,7 +35,7 @@ def model_that_ends(arch="no_visual", seed=0):
 
 
 def searching(models, strategy=strategies.BeamSearch, *arguments, **options):
-    dictionary = models[0].card.vocabulary.dictionary
+    dictionary = models[0].metadata.tokenizer.dictionary
     return BeamSearch(models, dictionary, strategy(dictionary, *arguments), **options)
 
 

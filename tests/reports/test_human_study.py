@@ -7,8 +7,7 @@ import pytest
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.outputs import read_systems
-from mmdial_fairseq.evaluation.ratings import join_ratings
-from mmdial_fairseq.evaluation.study import ASPECTS, draw_study, read_key, write_key
+from mmdial_fairseq.evaluation.study import ASPECTS, draw_study, join_ratings, read_key, write_key
 from tests.commands import refused, run
 from tests.evaluation.outputs import saying, write_generated
 from tests.reports.scenes import HOSTILE_EPISODES, HTML, write_raw

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 import mmdial_fairseq
-from mmdial_fairseq.vision.settings import GridSettings, to_json
+from mmdial_fairseq.features.settings import GridSettings, to_json
 from tests.commands import run
 
 TRAINING = (

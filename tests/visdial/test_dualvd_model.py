@@ -12,10 +12,9 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from mmdial_fairseq.criterions.dualvd_ranking import RankingCriterion
-from mmdial_fairseq.data.visdial.ragged import Ragged
-from mmdial_fairseq.data.visdial.tree import prefix_tree
-from mmdial_fairseq.modules.dualvd.lstm import TreeLSTM
-from mmdial_fairseq.modules.dualvd.words import WordEmbedding
+from mmdial_fairseq.data.ragged import Ragged
+from mmdial_fairseq.data.visdial.batch import prefix_tree
+from mmdial_fairseq.modules.dualvd.sentences import TreeLSTM, WordEmbedding
 from tests.visdial.literal_dualvd import LiteralDualVD, literal_rounds
 from tests.visdial.uneven import ARCHITECTURES, build, make_dialogs, prepare, scores_of, whole_batch
 
@@ -35,7 +34,7 @@ def test_scores_attention_and_gradients_equal_the_literal_equations(tmp_path, ar
     task, model = build(prepare(tmp_path, dialogs, datasets=[edges]), arch)
     model.double()
     batch = cast(whole_batch(task), torch.float64)
-    symbols = model.card.vocabulary.symbols
+    symbols = model.metadata.vocabulary.symbols
     rounds = list(
         literal_rounds(dialogs, lambda text: [symbols.index(word) for word in text.split()])
     )
@@ -133,7 +132,7 @@ def test_half_precision_gives_close_float32_scores_and_finite_gradients(
     if torch.cuda.is_available():
         model, batch = model.cuda(), utils.move_to_cuda(batch)
     if precision == "fp16":
-        model, batch, task.cfg.precision = model.half(), cast(batch, torch.half), "auto"
+        model, batch, task.precision.requested = model.half(), cast(batch, torch.half), "auto"
 
     with task.precision.autocast(model):
         scores, training_scores = scores_of(model, batch), scores_of(model.train(), batch)

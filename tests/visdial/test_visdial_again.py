@@ -7,9 +7,9 @@ import h5py
 import pytest
 
 from mmdial_fairseq.data.manifest import Manifest
-from mmdial_fairseq.data.visdial.layout import load_corpus
+from mmdial_fairseq.data.visdial.corpus import load_corpus
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.prepare.check_visdial import report
+from mmdial_fairseq.prepare.visdial.check import report
 from tests.commands import ROOT, refused, run_all, words
 from tests.faults import files_of
 from tests.visdial.uneven import build, make_dialogs, prepare, whole_batch, write_files

@@ -6,7 +6,7 @@ import pytest
 
 from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from mmdial_fairseq.demo.visdial import SYSTEMS, TRAINING, accuracy_by_kind
-from mmdial_fairseq.evaluation.grounding_visdial import visdial_grounding
+from mmdial_fairseq.evaluation.grounding import visdial_grounding
 from mmdial_fairseq.evaluation.submission import write_submission
 from tests.commands import run
 

@@ -12,11 +12,10 @@ import pytest
 import torch
 
 from mmdial_fairseq.data.manifest import Manifest
-from mmdial_fairseq.data.visdial.corpus import Corpus
-from mmdial_fairseq.data.visdial.layout import dialogs_path
+from mmdial_fairseq.data.visdial.corpus import Corpus, dialogs_path
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.metrics.ranking import ranks_of
-from mmdial_fairseq.prepare.check_visdial import report
+from mmdial_fairseq.prepare.visdial.check import report
 from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
 from mmdial_fairseq.prepare.visdial.options import with_built_options
 from tests.commands import refused, run

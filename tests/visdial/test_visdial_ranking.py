@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from dataclasses import replace
 from itertools import cycle, islice, product
 
 import numpy as np
@@ -12,10 +11,12 @@ import torch
 
 from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.evaluation.grounding_visdial import visdial_grounding
+from mmdial_fairseq.evaluation.grounding import visdial_grounding
 from mmdial_fairseq.evaluation.submission import write_submission
-from mmdial_fairseq.generation import ranking
-from mmdial_fairseq.generation.questions import Question, rank_questions
+from mmdial_fairseq.hub import Question, load
+from mmdial_fairseq.hub.answers import Answerer
+from mmdial_fairseq.hub.images import Extractors
+from mmdial_fairseq.scoring import ranking
 from tests.commands import refused, run
 from tests.visdial.uneven import (
     WORDS,
@@ -151,32 +152,32 @@ def test_generate_prints_each_question_with_its_best_answers_over_shards(uneven)
 
 
 def questions_of(dialog):
-    image = {name: dialog[name] for name in ("objects", "relations", "boxes")}
+    image = {name: dialog[name] for name in ("objects", "relations", "boxes", "captions")}
     history = [(turn["question"], turn["answer"]) for turn in dialog["rounds"]]
     return [
         Question(
-            turn["question"].title() + "?",
-            turn["options"],
-            dialog["caption"],
-            history[:number],
-            dialog["captions"],
-            **image,
+            turn["question"].title() + "?", turn["options"], image, dialog["caption"], history[:n]
         )
-        for number, turn in enumerate(dialog["rounds"])
+        for n, turn in enumerate(dialog["rounds"])
     ]
 
 
-def test_questions_in_memory_rank_as_prepared_ones_do_with_no_data(uneven, tmp_path, monkeypatch):
+def changed(question, **changes):
+    fields = {name: changes.pop(name) for name in Question._fields if name in changes}
+    return question._replace(image=question.image | changes, **fields)
+
+
+def test_questions_in_memory_rank_as_prepared_ones_do(uneven, monkeypatch):
     monkeypatch.setattr(ranking, "ANSWERS_AT_ONCE", 7)
-    models, task = load_checkpoint(uneven / "a.pt", data=tmp_path / "gone", precision="fp32")
+    model = load(uneven / "a.pt", precision="fp32")
     questions = [question for dialog in VALID for question in questions_of(dialog)]
 
-    rankings = rank_questions(models, task, questions, batch_size=4)
+    ranked = model.rank_batch(questions, batch_size=4)
 
-    for each, expected in zip(
-        rankings, probabilities(uneven / "a.pt", uneven / "data"), strict=True
-    ):
-        assert np.exp(each.log_probabilities) == pytest.approx(expected[expected > 0], abs=1e-5)
+    prepared = probabilities(uneven / "a.pt", uneven / "data")
+    for answers, expected in zip(ranked, prepared, strict=True):
+        found = [answer.probability for answer in sorted(answers, key=lambda a: a.index)]
+        assert found == pytest.approx(expected[expected > 0], abs=1e-5)
     for change, message in (
         ({"relations": None}, "needs the image's relations"),
         ({"objects": np.ones((3, 7))}, r"shape \(3, 7\). The model takes \(3, 6\)"),
@@ -185,7 +186,7 @@ def test_questions_in_memory_rank_as_prepared_ones_do_with_no_data(uneven, tmp_p
         ({"options": []}, "one or more options"),
     ):
         with pytest.raises(InputError, match=message):
-            rank_questions(models, task, [replace(questions[0], **change)])
+            model.rank_batch([changed(questions[0], **change)])
 
 
 def test_a_failed_ranking_leaves_the_earlier_submission(uneven, tmp_path):
@@ -231,15 +232,13 @@ def test_grounding_equals_ranking_a_split_whose_input_was_swapped_in_the_files(t
             change = {
                 "objects": {"objects": other["objects"][fit]},
                 "relations": {"relations": other["relations"][fit][:, fit]},
-                "captions": {"caption": other["caption"], "dense_captions": other["captions"]},
+                "captions": {"caption": other["caption"], "captions": other["captions"]},
                 "history": {"history": others.history},
             }
-            questions.append(replace(question, **change[swapped]))
+            questions.append(changed(question, **change[swapped]))
     truth = [turn["options"].index(turn["answer"]) for dialog in pair for turn in dialog["rounds"]]
-    ranks = [
-        each.ranks[place]
-        for each, place in zip(rank_questions([model], task, questions), truth, strict=True)
-    ]
+    ranked = Answerer([model], task, Extractors()).rank_batch(questions)
+    ranks = [1 + [a.index for a in each].index(t) for each, t in zip(ranked, truth, strict=True)]
 
     own, falls = visdial_grounding([model], task, "train", batch_size=2)
 

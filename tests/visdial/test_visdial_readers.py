@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN
 from mmdial_fairseq.data.visdial.regions import RegionFiles
-from mmdial_fairseq.data.visdial.words import tokenize
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.prepare.visdial import vectors
+from mmdial_fairseq.prepare.visdial import vocabulary as vectors
 from mmdial_fairseq.prepare.visdial.annotations import with_relevance
 from mmdial_fairseq.prepare.visdial.captions import read_dense_captions, with_dense_captions
 from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
 from mmdial_fairseq.prepare.visdial.regions import prepare_regions
+from mmdial_fairseq.text.tokenizers import tokenize
 from tests.visdial.uneven import document, make_dialogs, write_files, write_json
 
 DIALOGS = make_dialogs()

@@ -124,8 +124,11 @@ def test_fine_tuning_on_annotated_rounds_keeps_the_checkpoints_inputs(uneven, tm
     )
 
     assert "train: 4 questions in 4 dialogs" in second.out
-    card = torch.load(tmp_path / "second/checkpoint_last.pt")["task_state"]["mmdial"]
-    assert card["settings"]["max_captions"] == 2 and card["widths"] == {"objects": 6, "boxes": 4}
+    metadata = torch.load(tmp_path / "second/checkpoint_last.pt")["task_state"]["mmdial"]
+    assert metadata["settings"]["max_captions"] == 2 and metadata["widths"] == {
+        "objects": 6,
+        "boxes": 4,
+    }
 
 
 def test_batches_are_full_differ_between_epochs_and_survive_a_move_to_the_device(tmp_path):

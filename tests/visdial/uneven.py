@@ -8,7 +8,7 @@ import torch
 from fairseq.tasks import TASK_REGISTRY
 from omegaconf import OmegaConf
 
-from mmdial_fairseq.prepare.visdial.request import Request
+from mmdial_fairseq.prepare.visdial.sources import Request
 from mmdial_fairseq.prepare.visdial.split import prepare_split
 from mmdial_fairseq.tasks.visdial import VisDialConfig
 

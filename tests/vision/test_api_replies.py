@@ -8,9 +8,9 @@ from PIL import Image
 
 import mmdial_fairseq
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.features.extractors import RegionExtractor
 from mmdial_fairseq.hub import Conversation, Turn
 from mmdial_fairseq.hub.chat import Chat
-from mmdial_fairseq.vision.extractors import RegionExtractor
 from tests.commands import refused
 from tests.vision.corpora import contents
 from tests.vision.tutorial import blocks, inside
@@ -122,7 +122,7 @@ def test_a_conversation_may_be_empty_and_a_turn_may_not_be_endless(tutorial, mod
 
 def test_a_model_trained_on_other_people_s_features_asks_for_them(tutorial):
     model = load(tutorial)
-    model.models[0].card = replace(model.models[0].card, extractors={"objects": {}})
+    model.models[0].metadata = replace(model.models[0].metadata, extractors={"objects": {}})
     with pytest.raises(InputError, match="take a dict"):
         model.reply(["Hello"], tutorial / "photo.jpg")
 

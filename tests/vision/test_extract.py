@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from mmdial_fairseq import errors as extra
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.modules.regions import pool_boxes
-from mmdial_fairseq.vision import extra
+from mmdial_fairseq.modules.relations import pool_boxes
 from tests.vision.corpora import assert_same, contents, picture, write_split
 from tests.vision.tiny_models import WIDTH, WORDS
 

@@ -14,8 +14,8 @@ from filelock import FileLock
 
 from mmdial_fairseq.cli import build_app
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.vision import filling
-from mmdial_fairseq.vision.partial import PartialFile
+from mmdial_fairseq.features import loop
+from mmdial_fairseq.features.resumable import ResumableFile
 from tests.commands import words
 from tests.vision.corpora import assert_same, contents, picture, write_split
 
@@ -31,7 +31,7 @@ def features(mmdial, tiny):
 
 def extract_until_killed(argv, writes):
     """In a child process: commit after every batch, and die in the middle of a later write."""
-    filling.COMMIT_SECONDS, write, calls = 0, PartialFile.write, itertools.count()
+    loop.COMMIT_SECONDS, write, calls = 0, ResumableFile.write, itertools.count()
 
     def dying(file, row, arrays):
         if next(calls) == writes:
@@ -40,7 +40,7 @@ def extract_until_killed(argv, writes):
             os.kill(os.getpid(), signal.SIGKILL)
         write(file, row, arrays)
 
-    PartialFile.write = dying
+    ResumableFile.write = dying
     build_app("extract")(argv)
 
 
@@ -66,7 +66,7 @@ def test_a_run_that_is_killed_again_and_again_resumes(features, tiny, tmp_path, 
 
 def test_a_full_disk_leaves_the_earlier_file_and_a_rerun_finishes(features, tmp_path, monkeypatch):
     raw = write_split(tmp_path, range(12))
-    earlier, write = features(raw), PartialFile.write
+    earlier, write = features(raw), ResumableFile.write
 
     def filling_up(file, row, arrays):
         if row == 9:
@@ -74,7 +74,7 @@ def test_a_full_disk_leaves_the_earlier_file_and_a_rerun_finishes(features, tmp_
         write(file, row, arrays)
 
     with monkeypatch.context() as patch:
-        patch.setattr(PartialFile, "write", filling_up)
+        patch.setattr(ResumableFile, "write", filling_up)
         with pytest.raises(
             InputError, match=r"train.features.h5: No space .* run the command again"
         ):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.vision.ingest.frames import cue_frames
-from mmdial_fairseq.vision.ingest.subtitles import Cue, read_cues
+from mmdial_fairseq.ingest.frames import cue_frames
+from mmdial_fairseq.ingest.subtitles import Cue, read_cues
 from tests.commands import refused
 from tests.vision.corpora import contents, picture
 from tests.vision.videos import FPS, frame_number, write_subtitles, write_video

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from mmdial_fairseq.vision.pictures import UnreadableImage, decode
+from mmdial_fairseq.data.images import UnreadableImage, decode
 from tests.vision.corpora import picture
 
 

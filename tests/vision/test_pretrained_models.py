@@ -10,9 +10,9 @@ import torchvision
 import transformers
 from torchvision.ops import box_convert, box_iou
 
-from mmdial_fairseq.vision.extractors import build_extractor
-from mmdial_fairseq.vision.pretrained import Compute
-from mmdial_fairseq.vision.settings import RegionSettings
+from mmdial_fairseq.features.extractors import build_extractor
+from mmdial_fairseq.features.pretrained import Compute
+from mmdial_fairseq.features.settings import RegionSettings
 from tests.vision.corpora import contents, picture
 
 

@@ -11,7 +11,7 @@ from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.relation_dataset import UNKNOWN, Labels, RelationDataset
 from mmdial_fairseq.data.scene_graphs import SceneGraph, read_scene_graphs
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.vision.relations import Relations
+from mmdial_fairseq.features.relations import Relations
 from tests.commands import refused, run
 from tests.vision.corpora import contents
 

@@ -3,8 +3,8 @@ import timm
 import torch
 import torchvision
 
-from mmdial_fairseq.modules.onednn import has_onednn
-from mmdial_fairseq.vision.resnet_blocks import fuse_blocks
+from mmdial_fairseq.runtime.convolutions import fuse_blocks
+from mmdial_fairseq.runtime.cpu import has_onednn
 
 pytestmark = pytest.mark.skipif(not has_onednn(), reason="blocks are fused only with oneDNN")
 SMALL = {"layers": [2, 1, 1, 1], "channels": [8, 16, 16, 16], "zero_init_last": False}

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from mmdial_fairseq.data.manifest import Manifest
-from mmdial_fairseq.data.visdial.layout import vectors_file
+from mmdial_fairseq.data.visdial.corpus import vectors_file
 from mmdial_fairseq.errors import InputError
 
 DIALOGS = {

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from fairseq.data.indexed_dataset import MMapIndexedDataset
 
+from mmdial_fairseq.data.feature_checks import require_own_rows
 from mmdial_fairseq.data.features import (
     ID_COLUMNS,
     FeatureFile,
@@ -16,12 +17,12 @@ from mmdial_fairseq.data.features import (
     read_column,
 )
 from mmdial_fairseq.data.manifest import DEFAULT_SET, MANIFEST, Manifest, Split
-from mmdial_fairseq.data.misplaced import require_own_rows
-from mmdial_fairseq.data.openvidial.headerless import find_headerless, open_headerless
-from mmdial_fairseq.data.openvidial.tokenizer import MAX_TURN_TOKENS
+from mmdial_fairseq.data.openvidial.authors_features import find_mmap, open_mmap
 from mmdial_fairseq.data.openvidial.turns import Turns
-from mmdial_fairseq.data.vocabulary import EOS, Vocabulary, read_symbols
+from mmdial_fairseq.data.ragged import offsets_of
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.text.tokenizers import MAX_TURN_TOKENS, Tokenizer
+from mmdial_fairseq.text.vocabulary import Vocabulary, read_symbols
 
 TASK = "openvidial"
 KINDS = ("features", "objects")
@@ -43,8 +44,8 @@ def open_directory(directory: Path) -> Manifest:
         manifest.splits[name] = split
         for kind in KINDS:
             try:
-                if path := find_headerless(directory, name, kind):
-                    file = open_headerless(path, kind, split.counts["turns"])
+                if path := find_mmap(directory, name, kind):
+                    file = open_mmap(path, kind, split.counts["turns"])
                     split.features[DEFAULT_SET][kind] = file
             except InputError as fault:
                 split.faults[kind] = str(fault)
@@ -58,7 +59,7 @@ def text_files(split: str) -> list[str]:
 def load_turns(manifest: Manifest, split: str) -> Turns:
     name = manifest.split_name(split)
     prefix = manifest.directory / name
-    tokens, sizes = _load_text(prefix, len(manifest.vocabulary))
+    tokens, sizes = _load_text(prefix, manifest.tokenizer)
     authors = manifest.extra.get("authors")
     listing = Path(f"{prefix}.sent_num.npy" if authors else f"{prefix}.episodes.npy")
     episode_sizes = _load_integers(listing)
@@ -73,7 +74,7 @@ def load_turns(manifest: Manifest, split: str) -> Turns:
     if authors and offsets.exists() and not np.array_equal(_load_integers(offsets), starts):
         raise InputError(f"{offsets} does not agree with {listing.name}. {_CURE}")
     manifest.verify(*text_files(name))
-    return Turns(tokens, sizes, ids, episode_sizes)
+    return Turns(tokens, offsets_of(sizes), manifest.tokenizer, ids, episode_sizes)
 
 
 def by_position(
@@ -81,19 +82,19 @@ def by_position(
 ) -> dict[str, FeatureStore]:
     """The split's files, which must be its own, as stores whose rows are turn positions."""
 
-    def rows_of(name: str, file: FeatureFile, its_turns: Turns) -> np.ndarray:
+    def rows_used(name: str, file: FeatureFile, its_turns: Turns) -> np.ndarray:
         if file.path.name in manifest.split(name).extra.get("in_episode_order", []):
             return np.arange(len(its_turns))
         return turn_rows(file)[its_turns.ids]
 
     def subjects(name: str, file: FeatureFile, rows: np.ndarray) -> list[bytes | None]:
         its_turns, positions = load_turns(manifest, name), np.full(len(file), -1)
-        positions[rows_of(name, file, its_turns)] = np.arange(len(its_turns))
+        positions[rows_used(name, file, its_turns)] = np.arange(len(its_turns))
         return [its_turns[p].tobytes() if p >= 0 else None for p in positions[rows]]
 
     stores: dict[str, FeatureStore] = {}
     for kind, file in files.items():
-        rows = rows_of(split, file, turns)
+        rows = rows_used(split, file, turns)
         require_own_rows(manifest, manifest.split_name(split), file, rows, subjects)
         stores[kind] = Reindexed(file, rows)
     return stores
@@ -112,7 +113,7 @@ def turn_rows(file: FeatureFile) -> np.ndarray:
     return rows
 
 
-def _load_text(prefix: Path, symbols: int) -> tuple[np.ndarray, np.ndarray]:
+def _load_text(prefix: Path, tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
     index_path, path = Path(f"{prefix}.idx"), Path(f"{prefix}.bin")
     index = None
     with contextlib.suppress(OSError, AssertionError, ValueError, KeyError, struct.error):
@@ -130,12 +131,12 @@ def _load_text(prefix: Path, symbols: int) -> tuple[np.ndarray, np.ndarray]:
             f"{MAX_TURN_TOKENS:,}. Shorten it and preprocess again."
         )
     tokens = np.asarray(np.memmap(path, index.dtype, "r"))
-    if tokens.max() >= symbols:
+    if tokens.max() >= (symbols := len(tokenizer.vocabulary)):
         raise InputError(
             f"{path} uses symbol {tokens.max():,}, but dict.txt has {symbols:,}. "
             f"One of them is damaged, or from another run. {_CURE}"
         )
-    ended = tokens[sizes.cumsum() - 1] == EOS
+    ended = tokens[sizes.cumsum() - 1] == tokenizer.eos
     if not ended.all():
         raise InputError(f"{path} is damaged: turn {ended.argmin():,} has no end. {_CURE}")
     return tokens, sizes

@@ -4,16 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmdial_fairseq.data.openvidial.dataset import Sight
 from mmdial_fairseq.data.openvidial.pairs import PairDataset
 from mmdial_fairseq.data.openvidial.replies import BackwardDataset, ReplyDataset, Window
-from mmdial_fairseq.data.openvidial.turns import Turns
+from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
 
 
 @dataclass(frozen=True)
 class Episodes:
     turns: Turns
-    images: Sight
+    images: TurnImages
     max_turns: int
     max_positions: int
     first_turns: bool  # whether an episode's first turn is a reply too

@@ -8,10 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmdial_fairseq.data.openvidial.dataset import TurnDataset
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset
-from mmdial_fairseq.data.openvidial.turns import Turns
-from mmdial_fairseq.data.vocabulary import PAD
+from mmdial_fairseq.data.openvidial.turns import TurnDataset, Turns
 
 
 class JudgedBatch(TypedDict):
@@ -28,7 +26,7 @@ class JudgedDataset(TurnDataset):
     def __init__(self, contexts: ReplyDataset, replies: Sequence[Sequence[Sequence[int]]]) -> None:
         """`replies` has each context's other reply, then its human one, as token ids."""
         super().__init__(contexts.turns, contexts.positions, contexts.sizes)
-        self.contexts, self.replies = contexts, Turns.from_episodes(replies)
+        self.contexts, self.replies = contexts, Turns.from_episodes(replies, self.turns.tokenizer)
         self.set_epoch(0)
 
     def set_epoch(self, epoch: int) -> None:
@@ -41,12 +39,12 @@ class JudgedDataset(TurnDataset):
     def batch(self, indices: np.ndarray) -> JudgedBatch:
         source = self.contexts.batch(indices)["net_input"]
         chosen = 2 * indices + self.human[indices]
-        tokens = torch.cat([source["src_tokens"], self.replies.padded(chosen, chosen + 1)], 1)
-        padding_last = (tokens == PAD).argsort(dim=1, stable=True)
+        tokens = torch.cat([source["src_tokens"], self.replies.joined(chosen, chosen + 1)], 1)
+        padding_last = (tokens == self.turns.tokenizer.pad).argsort(dim=1, stable=True)
         return {
             "id": torch.from_numpy(indices),
             "nsentences": len(indices),
-            "ntokens": int((tokens != PAD).sum()),
+            "ntokens": int((tokens != self.turns.tokenizer.pad).sum()),
             "net_input": {
                 "src_tokens": tokens.gather(1, padding_last),
                 "images": source["images"],

@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmdial_fairseq.data.openvidial.dataset import Sight, TurnDataset
-from mmdial_fairseq.data.openvidial.turns import Turns
+from mmdial_fairseq.data.openvidial.turns import TurnDataset, TurnImages, Turns
 
 _ATTEMPTS = 32  # draws for one negative, after which it is left out
 
@@ -29,10 +28,12 @@ class PairBatch(TypedDict):
 class PairDataset(TurnDataset):
     """Negatives depend on the seed, the turn and, in training, the epoch: never on the batch."""
 
-    def __init__(self, turns: Turns, sight: Sight, negatives: int, seed: int, *, training: bool):
-        super().__init__(turns, np.arange(len(turns)), turns.sizes)
-        self.sight, self.negatives, self.seed, self.training = sight, negatives, seed, training
-        self.epoch = 0
+    def __init__(
+        self, turns: Turns, images: TurnImages, negatives: int, seed: int, *, training: bool
+    ):
+        super().__init__(turns, np.arange(len(turns)), turns.lengths())
+        self.images, self.negatives = images, negatives
+        self.seed, self.training, self.epoch = seed, training, 0
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch if self.training else 0
@@ -46,7 +47,7 @@ class PairDataset(TurnDataset):
         sources = [np.random.default_rng((self.seed, self.epoch, int(i))) for i in indices]
         draws = np.stack([s.integers(len(self), size=(_ATTEMPTS, choices)) for s in sources], 1)
         draws[:, :, 0] = indices
-        images = self.sight.read(draws[0].ravel())
+        images = self.images.read(draws[0].ravel())
         # A view of what the model will get, so it follows the redrawing: (B, 1 + K, values)
         values = next(iter(images.values())).view(count, choices, -1).numpy()
         real = np.zeros((count, choices), bool)
@@ -54,7 +55,7 @@ class PairDataset(TurnDataset):
         rows, columns = np.nonzero(real[:, :1] & ~real)
         for attempt in range(_ATTEMPTS):
             if attempt:
-                for name, redrawn in self.sight.read(draws[attempt, rows, columns]).items():
+                for name, redrawn in self.images.read(draws[attempt, rows, columns]).items():
                     images[name][torch.from_numpy(rows * choices + columns)] = redrawn
             drawn = values[rows, columns]
             good = drawn.any(1) & (drawn != values[rows, 0]).any(1)  # turns often share a frame
@@ -67,7 +68,7 @@ class PairDataset(TurnDataset):
             "nsentences": count,
             "ntokens": int(self.sizes[indices].sum()),
             "net_input": {
-                "src_tokens": self.turns.padded(indices, indices + 1),
+                "src_tokens": self.turns.joined(indices, indices + 1),
                 "images": images,
                 "image_index": torch.arange(count * choices).view(count, choices),
             },

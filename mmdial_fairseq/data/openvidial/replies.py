@@ -1,15 +1,17 @@
 """Replies with their contexts, for the generators."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mmdial_fairseq.data.openvidial.dataset import Sight, TurnDataset
-from mmdial_fairseq.data.openvidial.turns import Turns
-from mmdial_fairseq.data.vocabulary import EOS, PAD
+from mmdial_fairseq.console import stdin_line
+from mmdial_fairseq.data.openvidial.turns import TurnDataset, TurnImages, Turns
+from mmdial_fairseq.text.tokenizers import Tokenizer
+from mmdial_fairseq.text.vocabulary import SEPARATOR
 
 _MARKERS = 3  # at most: [CLS], and [EOI] or the reply's image and its [SEP]
 _RUN = 4  # consecutive replies kept in one batch, so that they read their shared objects once
@@ -46,15 +48,15 @@ class ReplyDataset(TurnDataset):
         turns: Turns,
         positions: np.ndarray,
         window: Window,
-        sight: Sight,
+        images: TurnImages,
         *,
         seed: int | None = None,
     ) -> None:
         """`positions` are the replies'. With a `seed`, samples of one length are shuffled."""
-        super().__init__(turns, positions, turns.sizes[positions])
-        self.window, self.sight, self.seed = window, sight, seed
+        super().__init__(turns, positions, turns.lengths(positions))
+        self.window, self.images, self.seed = window, images, seed
         self.room = max(1, window.max_positions - _MARKERS - window.regions)
-        filled = turns.starts + window.regions * np.arange(len(turns) + 1)
+        filled = turns.offsets + window.regions * np.arange(len(turns) + 1)
         first = np.searchsorted(filled, filled[positions] - self.room)
         if window.max_turns:
             first = np.maximum(first, positions - window.max_turns)
@@ -77,19 +79,20 @@ class ReplyDataset(TurnDataset):
         reply, first = self.positions[indices], self.first[indices]
         seen = reply[:, None] - np.arange(1 + (reply - first).max())
         real = seen >= first[:, None]
-        images = np.unique(seen[real])
+        shown = np.unique(seen[real])
         source, target = self.texts(indices)
-        shifted = torch.cat([torch.full_like(target[:, :1], EOS), target[:, :-1]], 1)
+        pad, start = self.turns.tokenizer.pad, self.turns.tokenizer.start
+        shifted = torch.cat([torch.full_like(target[:, :1], start), target[:, :-1]], 1)
         return {
             "id": torch.from_numpy(indices),
             "nsentences": len(indices),
-            "ntokens": int((target != PAD).sum()),
+            "ntokens": int((target != pad).sum()),
             "net_input": {
                 "src_tokens": source,
-                "src_lengths": (source != PAD).sum(1),
-                "images": self.sight.read(images),
-                "image_index": torch.from_numpy(np.where(real, np.searchsorted(images, seen), -1)),
-                "prev_output_tokens": shifted.masked_fill(target == PAD, PAD),
+                "src_lengths": (source != pad).sum(1),
+                "images": self.images.read(shown),
+                "image_index": torch.from_numpy(np.where(real, np.searchsorted(shown, seen), -1)),
+                "prev_output_tokens": shifted.masked_fill(target == pad, pad),
             },
             "target": target,
         }
@@ -101,17 +104,40 @@ class ReplyDataset(TurnDataset):
     def texts(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
         """The source and the target tokens."""
         reply = self.positions[indices]
-        context = self.turns.padded(self.first[indices], reply, self.room)
-        return context, self.turns.padded(reply, reply + 1)
+        context = self.turns.joined(self.first[indices], reply, self.room)
+        return context, self.turns.joined(reply, reply + 1)
 
 
 class BackwardDataset(ReplyDataset):
     """The same pairs of turns the other way round: from the reply to the turn before it."""
 
     def __init__(self, turns: Turns, positions: np.ndarray, seed: int | None = None) -> None:
-        super().__init__(turns, positions, Window(1, 2**31), Sight({}, 0), seed=seed)
+        super().__init__(turns, positions, Window(1, 2**31), TurnImages({}, 0), seed=seed)
         self.sizes, self.context_sizes = self.context_sizes, self.sizes
 
     def texts(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
         previous, reply = super().texts(indices)
         return reply, previous
+
+
+def encode_context(line: str, tokenizer: Tokenizer) -> list[list[int]]:
+    """A line typed into fairseq-interactive, with [SEP] between its turns."""
+    return tokenizer.to_ids(stdin_line(line).split(SEPARATOR))
+
+
+class InteractiveDataset(TurnDataset):
+    """Replies that are still to be written, with any words that --constraints asks of them."""
+
+    def __init__(self, replies: ReplyDataset, constraints: Tensor | None) -> None:
+        super().__init__(replies.turns, replies.positions, replies.sizes)
+        self.replies, self.constraints = replies, constraints
+
+    @staticmethod
+    def layout(contexts: list[list[list[int]]], tokenizer: Tokenizer) -> tuple[Turns, np.ndarray]:
+        """Each context as an episode that ends in an empty reply, and where those replies are."""
+        turns = Turns.from_episodes([[*each, [tokenizer.eos]] for each in contexts], tokenizer)
+        return turns, np.cumsum(turns.episode_sizes) - 1
+
+    def batch(self, indices: np.ndarray) -> Mapping[str, Any]:
+        constraints = None if self.constraints is None else self.constraints[indices]
+        return {**self.replies.batch(indices), "constraints": constraints}

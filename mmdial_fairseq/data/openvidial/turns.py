@@ -1,43 +1,43 @@
-"""A split's text. A turn's *position* is its place when the episodes are laid end to end."""
+"""A split's turns and their images, and the base of the datasets that are made from them.
 
-from collections.abc import Sequence
+A turn's *position* is its place when the episodes are laid end to end.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mmdial_fairseq.data.vocabulary import PAD
+from mmdial_fairseq.console import track
+from mmdial_fairseq.data.dataset import SizedDataset, on_device_of
+from mmdial_fairseq.data.features import FeatureStore
+from mmdial_fairseq.data.ragged import Ragged
+from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.text.tokenizers import Tokenizer
 
 
 @dataclass(frozen=True, eq=False)
-class Turns:
-    tokens: np.ndarray  # every turn in order, each ended by the end-of-sentence id
-    sizes: np.ndarray  # by position: the number of tokens
+class Turns(Ragged):
+    """A row of ids for each position, ended by the end-of-sentence id."""
+
+    tokenizer: Tokenizer
     ids: np.ndarray  # by position: the turn's id in RAW
     episode_sizes: np.ndarray
 
     @classmethod
-    def from_episodes(cls, episodes: Sequence[Sequence[Sequence[int]]]) -> Turns:
-        turns = [np.asarray(turn, np.int64) for episode in episodes for turn in episode]
-        return cls(
-            np.concatenate(turns),
-            np.array([len(turn) for turn in turns]),
-            np.arange(len(turns)),
-            np.array([len(episode) for episode in episodes]),
-        )
+    def from_episodes(
+        cls, episodes: Sequence[Sequence[Sequence[int]]], tokenizer: Tokenizer
+    ) -> Turns:
+        text = Ragged.of([turn for episode in episodes for turn in episode])
+        sizes = np.array([len(episode) for episode in episodes])
+        return cls(text.values, text.offsets, tokenizer, np.arange(len(text)), sizes)
 
-    def __len__(self) -> int:
-        return len(self.sizes)
-
-    def __getitem__(self, position: int) -> np.ndarray:
-        return self.tokens[self.starts[position] : self.starts[position + 1]]
-
-    @cached_property
-    def starts(self) -> np.ndarray:
-        """Where each turn begins in `tokens`, and where the last one ends."""
-        return np.concatenate([[0], np.cumsum(self.sizes, dtype=np.int64)])
+    def text(self, position: int) -> str:
+        return self.tokenizer.to_text(self[position].tolist())
 
     @cached_property
     def episode(self) -> np.ndarray:
@@ -49,11 +49,72 @@ class Turns:
         """By position: the position of its episode's first turn."""
         return (np.cumsum(self.episode_sizes) - self.episode_sizes)[self.episode]
 
-    def padded(self, first: np.ndarray, stop: np.ndarray, limit: int | None = None) -> Tensor:
+    def joined(self, first: np.ndarray, stop: np.ndarray, limit: int | None = None) -> Tensor:
         """A row for each range of positions: its tokens, or the last `limit`, then padding."""
-        begin, end = self.starts[first], self.starts[stop]
+        begin, end = self.offsets[first], self.offsets[stop]
         if limit:
             begin = np.maximum(begin, end - limit)
-        places = begin[:, None] + np.arange(max(1, (end - begin).max()))
-        real = places < end[:, None]
-        return torch.from_numpy(np.where(real, self.tokens[places * real], PAD).astype(np.int64))
+        tokens, _ = self.stretches(begin, end - begin, 1, self.tokenizer.pad)
+        return torch.from_numpy(tokens.astype(np.int64))
+
+
+def from_other_episodes(episodes: np.ndarray, seed: int) -> np.ndarray:
+    """For each row, a row of another episode. Rows that follow each other mostly still do.
+
+    Every row is used exactly once, unless one episode has more than half of them.
+    """
+    _, episode, sizes = np.unique(episodes, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        raise InputError("The split has one episode, so there is no other to swap with. Add some.")
+    shuffled = np.random.default_rng(seed).permutation(len(sizes))[episode]
+    order = np.argsort(shuffled, kind="stable")
+    start, size = np.searchsorted(shuffled[order], shuffled), sizes[episode]
+    # Step ahead by the longest episode, counting only rows outside the row's own.
+    ahead = (order.argsort() - start + sizes.max() - size) % (len(order) - size)
+    return order[(start + size + ahead) % len(order)]
+
+
+@dataclass(frozen=True)
+class TurnImages:
+    """The visual inputs that a model is given. The stores' rows are turn positions."""
+
+    stores: Mapping[str, FeatureStore]
+    max_objects: int
+
+    def read(self, positions: np.ndarray) -> dict[str, Tensor]:
+        return {
+            name: torch.from_numpy(store.read(positions, self.max_objects))
+            for name, store in self.stores.items()
+        }
+
+
+class TurnDataset(SizedDataset):
+    """Sample i is about the turn at `positions[i]`. `--max-tokens` counts `sizes`."""
+
+    def __init__(self, turns: Turns, positions: np.ndarray, sizes: np.ndarray) -> None:
+        self.turns, self.positions, self.sizes = turns, positions, sizes
+
+    def __getitem__(self, index: int) -> int:
+        return index
+
+    def collater(self, samples: Sequence[int]) -> Mapping[str, Any]:
+        return self.batch(np.asarray(samples, np.int64)) if len(samples) else {}
+
+    def batch(self, indices: np.ndarray) -> Mapping[str, Any]:
+        raise NotImplementedError
+
+
+@torch.no_grad()
+def score_samples(
+    dataset: TurnDataset,
+    score: Callable[[Any], torch.Tensor],
+    model: torch.nn.Module,
+    batch_size: int,
+    description: str,
+) -> np.ndarray:
+    """`score(batch)` for every sample, in the dataset's order."""
+    scores, order = np.empty(len(dataset)), dataset.ordered_indices()
+    for start in track(range(0, len(order), batch_size), description):
+        indices = order[start : start + batch_size]
+        scores[indices] = score(on_device_of(model, dataset.batch(indices))).cpu().numpy()
+    return scores

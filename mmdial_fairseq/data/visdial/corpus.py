@@ -1,4 +1,4 @@
-"""Dialogs with their sentences as tokens."""
+"""Dialogs with their sentences as tokens, and where they lie in a prepared directory."""
 
 import zlib
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from mmdial_fairseq.data.manifest import Manifest
+from mmdial_fairseq.data.ragged import Ragged, load_array, offsets_of
 from mmdial_fairseq.data.visdial.dialogs import Dialogs
-from mmdial_fairseq.data.visdial.ragged import Ragged, load_array, offsets_of
-from mmdial_fairseq.data.visdial.words import tokenize
-from mmdial_fairseq.data.vocabulary import EOS, UNK, Vocabulary
+from mmdial_fairseq.text.tokenizers import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,11 @@ class Corpus:
     tiebreaks: NDArray[np.uint32]  # by sentence id: a hash of the text
 
     @classmethod
-    def encode(cls, dialogs: Dialogs, vocabulary: Vocabulary) -> Corpus:
-        ids = {symbol: index for index, symbol in enumerate(vocabulary.symbols)}
+    def encode(cls, dialogs: Dialogs, tokenizer: Tokenizer) -> Corpus:
         tokens: list[int] = []
         lengths, hashes = [], []
         for text in dialogs.texts():
-            words = [ids.get(word, UNK) for word in tokenize(text, vocabulary.tokenizer)] or [EOS]
+            words = tokenizer.lookup(tokenizer.split(text)) or [tokenizer.eos]
             tokens += words
             lengths.append(len(words))
             hashes.append(zlib.crc32(text.encode()))
@@ -58,3 +57,32 @@ class Corpus:
             "annotated rounds": int(np.count_nonzero(dialogs.relevance.lengths())),
             "dense captions": len(dialogs.dense_captions.values),
         }
+
+
+def dialogs_folder(split: str) -> str:
+    return f"{split}.dialogs"
+
+
+def features_folder(split: str, feature_set: str) -> str:
+    return f"{split}.{feature_set}.features"
+
+
+def vectors_file(table: str) -> str:
+    """`table` is glove or elmo. It has a row for each symbol: NaN for a word that it lacked."""
+    return f"{table}.npy"
+
+
+def dialogs_path(manifest: Manifest, split: str) -> Path:
+    return manifest.directory / dialogs_folder(manifest.split_name(split))
+
+
+def load_corpus(manifest: Manifest, split: str) -> Corpus:
+    path = dialogs_path(manifest, split)
+    corpus = Corpus.load(path)
+    manifest.verify(path.name)
+    return corpus
+
+
+def load_vectors(manifest: Manifest, table: str) -> NDArray[np.float32]:
+    manifest.verify(vectors_file(table))
+    return load_array(manifest.directory / vectors_file(table))

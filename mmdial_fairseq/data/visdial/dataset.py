@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mmdial_fairseq.data.sized import SizedDataset
+from mmdial_fairseq.data.dataset import SizedDataset
+from mmdial_fairseq.data.ragged import offsets_of
 from mmdial_fairseq.data.visdial.batch import Batch, Example, collate
 from mmdial_fairseq.data.visdial.corpus import Corpus
-from mmdial_fairseq.data.visdial.ragged import offsets_of
 from mmdial_fairseq.data.visdial.regions import Regions
 
 ReadRegions = Callable[[NDArray[np.int64]], Sequence[Regions]]  # given dialogs

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from mmdial_fairseq.data.visdial.ragged import Ragged, load_array
+from mmdial_fairseq.data.ragged import Ragged, load_array
 
 UNKNOWN = -1
 

@@ -1,15 +1,13 @@
 """The regions of each dialog's image, found by image id in files that stay where they are."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mmdial_fairseq.data.features import ID_COLUMNS, FeatureFile, read_column
+from mmdial_fairseq.data.feature_checks import require_own_rows
+from mmdial_fairseq.data.features import FeatureFile, rows_of, stored_ids
 from mmdial_fairseq.data.manifest import Manifest
-from mmdial_fairseq.data.misplaced import require_own_rows
-from mmdial_fairseq.errors import InputError
 
 Regions = Mapping[str, NDArray]  # any of objects (N, D), boxes (N, 4) and relations (N, N, width)
 
@@ -45,30 +43,3 @@ def _trimmed(regions: Regions) -> Regions:
         return regions
     real = slice(np.flatnonzero(regions["objects"].any(axis=1)).max(initial=-1) + 1)
     return {name: values[(real,) * (values.ndim - 1)] for name, values in regions.items()}
-
-
-def stored_ids(path: Path) -> NDArray[np.int64]:
-    try:
-        return read_column(path, *ID_COLUMNS).ravel().astype(np.int64)
-    except ValueError:
-        raise InputError(f"{path}: its `image_id` must hold whole numbers.") from None
-
-
-def rows_of(path: Path, image_ids: NDArray[np.int64]) -> NDArray[np.int64]:
-    row_of = {image_id: row for row, image_id in enumerate(stored_ids(path).tolist())}
-    missing = [image_id for image_id in image_ids.tolist() if image_id not in row_of]
-    if missing:
-        raise no_features(path, missing, len(image_ids))
-    return np.array([row_of[image_id] for image_id in image_ids.tolist()])
-
-
-def no_features(path: Path, missing: list[int], dialogs: int) -> InputError:
-    cure = (
-        "Is it another split's file?"
-        if len(missing) == dialogs
-        else "Extract them, or remove those dialogs."
-    )
-    return InputError(
-        f"{path}: it has no features for {len(missing):,} of the {dialogs:,} dialogs' images: "
-        f"{', '.join(map(str, missing[:5]))}{', ...' * (len(missing) > 5)}. {cure}"
-    )

@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from mmdial_fairseq.modules.dualvd.attention import Probe, masked_softmax
+from mmdial_fairseq.modules.dualvd.attention import QueryProjection, masked_softmax
 from mmdial_fairseq.modules.dualvd.inputs import DialogInputs
 from mmdial_fairseq.modules.dualvd.view import Query, Sizes
-from mmdial_fairseq.modules.linear import Linear
-from mmdial_fairseq.modules.precision import at_least_float32
+from mmdial_fairseq.runtime.linear import Linear
+from mmdial_fairseq.runtime.precision import at_least_float32
 
 
 class GivenRelations(nn.Module):
@@ -54,8 +54,10 @@ class RelationNeighbours(nn.Module):
         self.needs = self.relations.needs
         self.widths = [sizes.widths["objects"], self.relations.width]
         self.project_guide = Linear(sizes.hidden, sizes.hidden // 4)  # W_2
-        self.relation_attention = Probe(sizes.hidden // 4, self.relations.width)  # W_rho, W_3
-        self.neighbour_attention = Probe(sizes.hidden, sum(self.widths))  # W_g, W_4
+        self.relation_attention = QueryProjection(
+            sizes.hidden // 4, self.relations.width
+        )  # W_rho, W_3
+        self.neighbour_attention = QueryProjection(sizes.hidden, sum(self.widths))  # W_g, W_4
 
     def forward(self, query: Query, objects: Tensor) -> dict[str, Tensor]:
         mask = query.inputs["object_mask"][:, None, None]

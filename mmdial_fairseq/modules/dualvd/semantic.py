@@ -4,15 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmdial_fairseq.modules.dualvd.attention import masked_softmax
-from mmdial_fairseq.modules.dualvd.gate import Gate
-from mmdial_fairseq.modules.dualvd.lstm import SentenceLSTM
+from mmdial_fairseq.modules.dualvd.attention import Gate, masked_softmax
 from mmdial_fairseq.modules.dualvd.view import Evidence, Query, Sizes, View
-from mmdial_fairseq.modules.linear import Linear
-
-
-def sentence_lstm(sizes: Sizes) -> SentenceLSTM:
-    return SentenceLSTM(sizes.word, sizes.hidden, sizes.lstm_layers, sizes.dropout)
+from mmdial_fairseq.runtime.linear import Linear
 
 
 class CaptionAttention(nn.Module):
@@ -37,8 +31,8 @@ class SemanticModule(View):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.global_lstm = sentence_lstm(sizes)
-        self.local_lstm = sentence_lstm(sizes)
+        self.global_lstm = sizes.sentence_encoder()
+        self.local_lstm = sizes.sentence_encoder()
         self.caption_attention = CaptionAttention(sizes.hidden)
         self.gate = Gate(sizes.hidden)  # W_c
         self.project = Linear(2 * sizes.hidden, sizes.hidden)  # W_7
@@ -62,7 +56,7 @@ class GlobalCaption(View):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.global_lstm = sentence_lstm(sizes)
+        self.global_lstm = sizes.sentence_encoder()
 
     def forward(self, query: Query) -> Evidence:
         caption = self.global_lstm.encode(query.inputs["caption"], query.embed)
@@ -76,7 +70,7 @@ class LocalCaptions(View):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.local_lstm = sentence_lstm(sizes)
+        self.local_lstm = sizes.sentence_encoder()
         self.caption_attention = CaptionAttention(sizes.hidden)
 
     def forward(self, query: Query) -> Evidence:

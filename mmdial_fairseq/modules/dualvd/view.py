@@ -1,12 +1,12 @@
 """What a way of looking at the image is given, and what it gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
 from mmdial_fairseq.modules.dualvd.inputs import DialogInputs
-from mmdial_fairseq.modules.dualvd.words import WordEmbedding
+from mmdial_fairseq.modules.dualvd.sentences import SentenceEncoder, WordEmbedding
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Sizes:
     dropout: float
     word: int  # an embedded word
     widths: Mapping[str, int]  # of those among objects, boxes and relations that the data has
+    sentence_encoder: Callable[[], SentenceEncoder]  # makes a new one, of width `hidden`
 
 
 @dataclass(frozen=True)

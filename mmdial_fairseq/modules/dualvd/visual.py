@@ -3,12 +3,11 @@
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmdial_fairseq.modules.dualvd.attention import Probe, masked_softmax
-from mmdial_fairseq.modules.dualvd.gate import Gate
+from mmdial_fairseq.modules.dualvd.attention import Gate, QueryProjection, masked_softmax
 from mmdial_fairseq.modules.dualvd.neighbours import RelationNeighbours, UnlabelledNeighbours
 from mmdial_fairseq.modules.dualvd.view import Evidence, Query, Sizes, View
-from mmdial_fairseq.modules.linear import Linear
-from mmdial_fairseq.modules.precision import at_least_float32
+from mmdial_fairseq.runtime.linear import Linear
+from mmdial_fairseq.runtime.precision import at_least_float32
 
 
 def unit_objects(query: Query) -> Tensor:
@@ -17,7 +16,7 @@ def unit_objects(query: Query) -> Tensor:
     return F.normalize(objects, dim=-1).type_as(query.question)
 
 
-class ObjectAttention(Probe):
+class ObjectAttention(QueryProjection):
     def weigh(self, query: Query, objects: Tensor) -> Tensor:
         mask = query.inputs["object_mask"].unsqueeze(1)
         return masked_softmax(self(query.question) @ objects.mT, mask)  # Eq. 9

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from mmdial_fairseq.modules.dropout import Dropout
-from mmdial_fairseq.modules.linear import Linear
 from mmdial_fairseq.modules.transformer.embeddings import Embedding, Positions
 from mmdial_fairseq.modules.transformer.encoder import Encoded
 from mmdial_fairseq.modules.transformer.layers import (
@@ -22,6 +21,7 @@ from mmdial_fairseq.modules.transformer.layers import (
     final_norm,
 )
 from mmdial_fairseq.modules.transformer.packing import Packing
+from mmdial_fairseq.runtime.linear import Linear
 
 
 @dataclass

@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from mmdial_fairseq.modules.linear import Linear
 from mmdial_fairseq.modules.transformer.layers import StackSize
+from mmdial_fairseq.runtime.linear import Linear
 
 
 class Embedding(nn.Embedding):

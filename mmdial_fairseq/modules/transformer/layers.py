@@ -9,9 +9,9 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mmdial_fairseq.modules.dropout import Dropout
-from mmdial_fairseq.modules.linear import Linear
-from mmdial_fairseq.modules.precision import at_least_float32
 from mmdial_fairseq.modules.transformer.packing import Packing
+from mmdial_fairseq.runtime.linear import Linear
+from mmdial_fairseq.runtime.precision import at_least_float32
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu_, "gelu": F.gelu}
 

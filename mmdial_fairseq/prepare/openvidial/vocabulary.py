@@ -11,11 +11,11 @@ import sentencepiece
 from mmdial_fairseq.console import notices
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.openvidial.directory import TASK, open_directory
-from mmdial_fairseq.data.openvidial.tokenizer import tidy
-from mmdial_fairseq.data.vocabulary import BOS, EOS, PAD, UNK, Vocabulary
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.prepare.directory import checkpoint_vocabulary
 from mmdial_fairseq.prepare.openvidial.raw import TEXT, RawSplit
-from mmdial_fairseq.prepare.tokenizer_source import checkpoint_vocabulary
+from mmdial_fairseq.text.tokenizers import Tokenizer, tidy
+from mmdial_fairseq.text.vocabulary import Vocabulary
 
 DEFAULT_SIZE = 30_000
 _LEARNED_FROM = 1_000_000  # turns, spread evenly over the split
@@ -95,10 +95,10 @@ def _learn(split: RawSplit, size: int | None) -> Vocabulary:
             byte_fallback=True,
             normalization_rule_name="identity",
             max_sentence_length=2**14,
-            bos_id=BOS,  # the same ids as fairseq's dictionary
-            pad_id=PAD,
-            eos_id=EOS,
-            unk_id=UNK,
+            bos_id=Tokenizer.bos,  # the same ids as fairseq's dictionary
+            pad_id=Tokenizer.pad,
+            eos_id=Tokenizer.eos,
+            unk_id=Tokenizer.unk,
             minloglevel=2,
         )
     except RuntimeError as error:

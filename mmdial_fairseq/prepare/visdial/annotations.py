@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mmdial_fairseq.data.ragged import Ragged
 from mmdial_fairseq.data.visdial.dialogs import Dialogs
-from mmdial_fairseq.data.visdial.ragged import Ragged
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.visdial.fields import get, whole, within
 from mmdial_fairseq.reading import read_json

@@ -9,10 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmdial_fairseq.console import track
-from mmdial_fairseq.data.features import MAX_REGIONS, require_float16_range
-from mmdial_fairseq.data.visdial.regions import no_features
+from mmdial_fairseq.data.features import (
+    MAX_REGIONS,
+    require_float16_range,
+    require_images,
+    writing_hdf5,
+)
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.prepare.features import writing_hdf5
 from mmdial_fairseq.prepare.visdial.fields import whole, within
 from mmdial_fairseq.reading import open_text
 
@@ -23,9 +26,7 @@ def convert_tsv(source: Path, target: Path, image_ids: NDArray[np.int64]) -> Non
     """Write the rows of these images, each padded with zeros to the most regions that one has."""
     rows = {image_id: row for row, image_id in enumerate(dict.fromkeys(image_ids.tolist()))}
     heads = {head[0]: head for _, head, _ in _lines(source, "Reading") if head[0] in rows}
-    missing = [image_id for image_id in image_ids.tolist() if image_id not in heads]
-    if missing:
-        raise no_features(source, missing, len(image_ids))
+    require_images(source, heads, image_ids)
     most = max(1, *(head[3] for head in heads.values()))
     with writing_hdf5(target) as file:
         for column, name in enumerate(COLUMNS[:3]):

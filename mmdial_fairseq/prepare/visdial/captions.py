@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mmdial_fairseq.data.ragged import Ragged
 from mmdial_fairseq.data.visdial.dialogs import Dialogs, distinct_captions, pack_texts
-from mmdial_fairseq.data.visdial.ragged import Ragged
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.visdial.fields import get, sentence, whole, within
 from mmdial_fairseq.reading import read_json

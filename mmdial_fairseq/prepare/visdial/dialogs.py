@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mmdial_fairseq.data.ragged import Ragged, offsets_of
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs, as_question, pack_texts
-from mmdial_fairseq.data.visdial.ragged import Ragged, offsets_of
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.visdial.fields import (
     MAX_OPTIONS,

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from mmdial_fairseq.data.ragged import Ragged, offsets_of
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs
-from mmdial_fairseq.data.visdial.ragged import Ragged, offsets_of
 from mmdial_fairseq.errors import InputError
 
 PLAUSIBLE_SHARE = 0.5

@@ -6,10 +6,16 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from mmdial_fairseq.data.features import ID_COLUMNS, FeatureFile, read_column
-from mmdial_fairseq.data.visdial.regions import rows_of, stored_ids
+from mmdial_fairseq.data.features import (
+    ID_COLUMNS,
+    FeatureFile,
+    read_column,
+    rows_of,
+    stored_ids,
+    writing_hdf5,
+)
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.prepare.features import check_values, copy_features, writing_hdf5
+from mmdial_fairseq.prepare.features import check_values, copy_features
 from mmdial_fairseq.prepare.visdial.bottom_up import convert_tsv
 
 SMALL_DATASETS = ("image_w", "image_h", "boxes", "labels")

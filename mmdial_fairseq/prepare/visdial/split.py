@@ -7,28 +7,23 @@ from pathlib import Path
 import numpy as np
 
 from mmdial_fairseq.console import notices
-from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.features import FeatureFile, rows_of
 from mmdial_fairseq.data.manifest import MANIFEST, SPLIT_ALIASES, Manifest, Split
-from mmdial_fairseq.data.visdial.corpus import Corpus
+from mmdial_fairseq.data.visdial.corpus import Corpus, dialogs_folder, features_folder, vectors_file
 from mmdial_fairseq.data.visdial.dialogs import Dialogs
-from mmdial_fairseq.data.visdial.layout import dialogs_folder, features_folder, vectors_file
-from mmdial_fairseq.data.visdial.regions import rows_of
-from mmdial_fairseq.data.visdial.words import ANY_SCRIPT
-from mmdial_fairseq.data.vocabulary import (
+from mmdial_fairseq.errors import DamagedDirectory, InputError
+from mmdial_fairseq.prepare.directory import checkpoint_vocabulary, require_ours, staged_data
+from mmdial_fairseq.prepare.visdial.regions import prepare_regions
+from mmdial_fairseq.prepare.visdial.sources import Request, gather
+from mmdial_fairseq.prepare.visdial.vocabulary import build_vocabulary, read_word_vectors
+from mmdial_fairseq.text.tokenizers import ANY_SCRIPT
+from mmdial_fairseq.text.vocabulary import (
     DICTIONARY,
     SPECIALS,
     Vocabulary,
     read_symbols,
     write_symbols,
 )
-from mmdial_fairseq.errors import DamagedDirectory, InputError
-from mmdial_fairseq.prepare.directory import require_ours, staged_data
-from mmdial_fairseq.prepare.tokenizer_source import checkpoint_vocabulary
-from mmdial_fairseq.prepare.visdial.gathering import gather
-from mmdial_fairseq.prepare.visdial.regions import prepare_regions
-from mmdial_fairseq.prepare.visdial.request import Request
-from mmdial_fairseq.prepare.visdial.vectors import read_word_vectors
-from mmdial_fairseq.prepare.visdial.vocabulary import build_vocabulary
 from mmdial_fairseq.writing import locked_directory
 
 
@@ -61,7 +56,7 @@ def _prepare(request: Request, earlier: Manifest | None) -> Manifest:
         )
     dialogs, extra = gather(request, earlier)
     manifest = _manifest(request, earlier, dialogs)
-    corpus = Corpus.encode(dialogs, manifest.vocabulary)
+    corpus = Corpus.encode(dialogs, manifest.tokenizer)
     sets = _covering(manifest.splits[name].features, dialogs) if name in manifest.splits else {}
     with staged_data(manifest, adding=manifest is earlier) as staging:
         write_symbols(staging, manifest.vocabulary.symbols)

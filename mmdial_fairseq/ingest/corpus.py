@@ -1,0 +1,111 @@
+"""Writing episodes and their images as a raw corpus."""
+
+import io
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from PIL import Image
+
+from mmdial_fairseq.console import track
+from mmdial_fairseq.data.image_lists import WITHOUT_IMAGE
+from mmdial_fairseq.ingest.overwriting import SOURCES, earlier_files
+from mmdial_fairseq.ingest.sources import Source
+from mmdial_fairseq.prepare.openvidial.raw import EPISODES, TEXT
+from mmdial_fairseq.writing import atomic_file, staged_directory
+
+SPLITS = ("train", "valid", "test")
+SEAL = f"train{TEXT}"  # nothing reads a corpus without it
+
+
+@dataclass
+class RawSplitBuilder:
+    """A split as it is being built. A turn's id is its place in `turns`."""
+
+    name: str
+    turns: list[str] = field(default_factory=list)
+    episodes: list[list[int]] = field(default_factory=list)
+    origins: list[str] = field(default_factory=list)
+    without_image: set[int] = field(default_factory=set)
+
+    def add(self, episode: list[str], origin: Path) -> list[int]:
+        ids = list(range(len(self.turns), len(self.turns) + len(episode)))
+        self.turns += episode
+        self.episodes.append(ids)
+        self.origins.append(origin.name)
+        self.without_image.update(ids)
+        return ids
+
+    def files(self) -> dict[str, list]:
+        """The lines of each text file that has any."""
+        files: dict[str, list] = {
+            f"{self.name}{TEXT}": self.turns,
+            f"{self.name}{EPISODES}": [json.dumps(ids) for ids in self.episodes],
+            f"{self.name}{SOURCES}": self.origins,
+            f"{self.name}_images/{WITHOUT_IMAGE}": sorted(self.without_image),
+        }
+        return {name: lines for name, lines in files.items() if lines}
+
+
+def write_corpus(
+    sources: Sequence[Source], assignment: list[list[str]], raw: Path, max_side: int
+) -> list[RawSplitBuilder]:
+    """Write the text and the images. An earlier corpus stays until the new one is whole."""
+    used = {name for names in assignment for name in names}
+    splits = {name: RawSplitBuilder(name) for name in SPLITS if name in used}
+    earlier = [earlier_files(raw, name, rewritten=name in used) for name in reversed(SPLITS)]
+    with staged_directory(raw, SEAL) as staging:
+        _write_images(sources, assignment, splits, staging, max_side)
+        files = {name: lines for split in splits.values() for name, lines in split.files().items()}
+        with atomic_file(staging / SEAL) as seal:
+            for name, lines in files.items():
+                _write_lines(seal if name == SEAL else staging / name, lines)
+            _remove(raw, [path for paths in earlier for path in paths])
+    return list(splits.values())
+
+
+def _remove(raw: Path, paths: list[Path]) -> None:
+    """train.sources.txt stays until it is replaced: it marks RAW as ours."""
+    for path in (raw / SEAL, *paths):
+        if path.name != f"train{SOURCES}":
+            path.unlink(missing_ok=True)
+    for folder in {path.parent for path in paths} - {raw}:
+        with suppress(OSError):
+            folder.rmdir()  # if nothing else is in it
+
+
+def _write_lines(path: Path, lines: Iterable[object]) -> None:
+    text = "".join(f"{line}\n" for line in lines)
+    path.write_text(text, "utf-8", errors="replace", newline="\n")
+
+
+def _write_images(
+    sources: Sequence[Source],
+    assignment: list[list[str]],
+    splits: dict[str, RawSplitBuilder],
+    raw: Path,
+    max_side: int,
+) -> None:
+    """Also adds each episode to its split."""
+    for name in splits:
+        (raw / f"{name}_images").mkdir()
+    for source, names in zip(sources, assignment, strict=True):
+        places = [
+            (splits[name], turn_id)
+            for episode, name in zip(source.episodes, names, strict=True)
+            for turn_id in splits[name].add(episode, source.path)
+        ]
+        for turns, image in track(source.images(), source.path.name, total=len(places)):
+            content = _jpeg(image, max_side)
+            for split, turn_id in (places[turn] for turn in turns):
+                (raw / f"{split.name}_images" / f"{turn_id}.jpg").write_bytes(content)
+                split.without_image.remove(turn_id)
+
+
+def _jpeg(image: Image.Image, max_side: int) -> bytes:
+    image.thumbnail((max_side, max_side))
+    content = io.BytesIO()
+    image.save(content, "JPEG", quality=90)
+    return content.getvalue()

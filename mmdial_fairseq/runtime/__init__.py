@@ -1,0 +1,1 @@
+"""Running fast on this machine: precision, packed and int8 products, and the allocator."""

@@ -1,1 +1,0 @@
-"""From pixels to features, and from videos and chat logs to a raw corpus."""
