@@ -23,7 +23,7 @@ def wins(data: str, checkpoint: str) -> np.ndarray:
     turns, images = task.dataset("test").turns, task.dataset("test").images
     photos, captions = images.read(np.unique(turns.opening)), np.arange(len(turns))
     every = torch.arange(len(turns.episode_sizes)).expand(len(turns), -1)
-    scores = model(turns.padded(captions, captions + 1), photos, every).numpy()
+    scores = model(turns.joined(captions, captions + 1), photos, every).numpy()
     won = (1 + np.sign(scores[captions, turns.episode, None] - scores)) / 2
     return np.stack([won[turns.episode == photo].mean(0) for photo in range(every.size(1))])
 

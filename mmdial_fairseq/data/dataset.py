@@ -50,7 +50,7 @@ class SizedDataset(FairseqDataset):
         self.__dict__.update(pickle.loads(state))
 
 
-def beside[T](model: nn.Module, batch: T) -> T:
+def on_device_of[T](model: nn.Module, batch: T) -> T:
     """The batch, on the model's device."""
     device = device_of(model)
     return apply_to_sample(lambda tensor: tensor.to(device), batch)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mmdial_fairseq.data.features import read_column
 from mmdial_fairseq.data.visdial.dataset import VisDialDataset
 from mmdial_fairseq.data.visdial.dialogs import Dialogs
-from mmdial_fairseq.data.visdial.regions import RegionFiles, read_column
+from mmdial_fairseq.data.visdial.regions import RegionFiles
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.scoring.ranking import Ranking
 

@@ -32,7 +32,7 @@ class JudgeEncoder(Encoder):
     A few thousand samples are too few for attention to discover that two tokens are the same.
     """
 
-    def __init__(self, size: StackSize, *parts: Any, **ids: int) -> None:
+    def __init__(self, size: StackSize, *parts: Any, **ids: Any) -> None:
         super().__init__(size, *parts, **ids)
         self.repeated_word = Marker(size.width)
 

@@ -56,7 +56,8 @@ class Reranker:
             yield Hypothesis(
                 candidates.tokenizer.to_text(ids),
                 score,
-                *row[:2],
+                row[0],
+                row[1],
                 visual if len(visual) > 1 else visual[0],
                 dict(zip(self.own, own, strict=True)),
             )

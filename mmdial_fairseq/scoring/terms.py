@@ -9,6 +9,7 @@ from torch import Tensor
 from mmdial_fairseq.checkpoint.loading import load_model
 from mmdial_fairseq.data.dataset import on_device_of
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.models.base import DialogModel
 from mmdial_fairseq.models.discriminators import Discriminator
 from mmdial_fairseq.models.generators import BackwardText
 from mmdial_fairseq.runtime.precision import device_of
@@ -17,7 +18,7 @@ from mmdial_fairseq.scoring.scorer import Candidates, Ids, Scorer
 
 class _CheckpointScorer(Scorer):
     flag: ClassVar[str]
-    kind: ClassVar[type]
+    kind: ClassVar[type[DialogModel]]
     kind_name: ClassVar[str]
 
     def __init__(self, path: str) -> None:

@@ -96,7 +96,7 @@ def test_incremental_decoding_equals_the_full_pass(arch):
 )
 def test_the_output_depends_on_just_the_current_and_the_contexts_images(arch, back, matters):
     model, replies, reply = tiny_model(arch), random_replies(seed=3), 14
-    assert replies.turns.sizes[reply - 3 : reply].min() > 1  # CV adds an image to its turn's words
+    assert replies.turns.lengths()[reply - 3 : reply].min() > 1  # CV adds images to words
     before = scores(model, replies.collater([reply]))
     replies.images.stores[model.needs[0]].values[reply - back] += 1
     assert torch.allclose(before, scores(model, replies.collater([reply]))) != matters

@@ -22,7 +22,7 @@ def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
     for name, split in manifest.splits.items():
         turns = texts[name] = load_turns(manifest, name)
         sizes = turns.lengths() - 1
-        unknown = np.count_nonzero(turns.values == turns.tokenizer.unk) / max(1, sizes.sum())
+        unknown = np.count_nonzero(turns.values == turns.tokenizer.unk) / max(1, int(sizes.sum()))
         yield f"{name}: {len(turns):,} turns in {len(turns.episode_sizes):,} episodes"
         yield "  " + describe_lengths("turns an episode", turns.episode_sizes)
         yield "  " + describe_lengths("tokens a turn", sizes)
