@@ -1,4 +1,4 @@
-"""Real photos as a chat log, as scene graphs and as dialogs, for the figures in docs/features.md.
+"""Real photos as a chat log, as scene graphs and as dialogs, for the figures in docs/results.md.
 
     python -m benchmarks.coco_photos PHOTOS OUT
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The figures on real photos in docs/features.md. From the project's root:
+# The figures on real photos in docs/results.md. From the project's root:
 #   benchmarks/coco_photos.sh PHOTOS OUT
 # PHOTOS holds images/ and the captions.jsonl that coco_photos.py describes.
 set -euo pipefail

@@ -47,7 +47,7 @@ def plain_rate(model: torch.nn.Module, paths: list[Path]) -> float:
     """The best of a few batches, after timm's own recipe."""
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     times = []
-    for first in range(0, 5 * BATCH, BATCH):
+    for first in range(0, len(paths), BATCH)[:5]:
         start = time.perf_counter()
         images = [Image.open(path).convert("RGB") for path in paths[first : first + BATCH]]
         model(torch.stack([transform(image) for image in images]).to(DEVICE)).cpu()

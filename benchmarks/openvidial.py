@@ -35,17 +35,19 @@ WORKS = ("training", "search")
 VISUAL = {"CV": "features", "FV": "objects"}
 GPU = DEVICE.type == "cuda"
 MORE = 8 if GPU else 1  # a fast device needs more work to be timed well
+TURNS = {"train": 60_000, "seen": 3000, "test": 2070, "valid": 280}
+SYMBOLS = 30_000
 WARM_UP = 2  # updates left out of the timing
 
 
 class Bench:
     def __init__(self, work: Path) -> None:
         self.work, self.data = work, work / "data"
-        for split, turns in {"train": 60_000, "seen": 3000, "test": 2070, "valid": 280}.items():
+        for split, turns in TURNS.items():
             corpus.write_text(work / "raw", split, turns * (MORE if split != "train" else 1))
             if split != "train":
                 corpus.write_features(work / "raw", split, turns * MORE)
-        command(f"mmdial prepare openvidial {work}/raw {self.data} --vocab-size 30000")
+        command(f"mmdial prepare openvidial {work}/raw {self.data} --vocab-size {SYMBOLS}")
         translation.export(self.data, work / "stock")
         manifest = open_directory(self.data)
         turns = load_turns(manifest, "train")

@@ -28,9 +28,9 @@ generate() { # NAME DATA SPLIT MODEL FLAGS...
 with_and_without_mi() { # DATA MODEL TOKENIZE SCORERS...
     generate "$2-valid" "$1" valid "$2" "${@:4}" --nbest-out "$work/$2-valid.jsonl"
     weights=$(mmdial tune "$work/$2-valid.jsonl" --tokenize "$3" | tail -1)
-    echo "MI-$2: $weights"
+    echo "$2, reranked: $weights"
     generate "$2" "$1" test "$2"
-    generate "MI-$2" "$1" test "$2" "${@:4}" $weights --nbest-out "$work/MI-$2.jsonl"
+    generate "$2-reranked" "$1" test "$2" "${@:4}" $weights
 }
 
 for part in "${@:-subtitles stock meld precision}"; do for step in $part; do case $step in
@@ -39,7 +39,8 @@ subtitles)
     train NV subtitles $ours $decoder $long --arch no_visual
     train backward subtitles $ours $decoder $long --arch backward_text
     with_and_without_mi subtitles NV none --backward-model "$work/backward/checkpoint_best.pt"
-    mmdial score "$work/NV.out" "$work/MI-NV.out" --tokenize none --format markdown
+    generate NV-first subtitles test NV --beam-stop first
+    mmdial score "$work"/{NV,NV-first,NV-reranked}.out --tokenize none --format markdown
     ;;
 stock)
     python -m benchmarks.translation "$work/subtitles" "$work/translation"
@@ -55,7 +56,7 @@ meld)
     generate meld-NV meld test meld-NV
     with_and_without_mi meld CV moses --backward-model "$work/meld-backward/checkpoint_best.pt" \
         --discriminator "$work/discriminator/checkpoint_best.pt"
-    mmdial score "$work/meld-NV.out" "$work/CV.out" "$work/MI-CV.out" --format markdown
+    mmdial score "$work/meld-NV.out" "$work/CV.out" "$work/CV-reranked.out" --format markdown
     ;;
 precision)
     for precision in fp32 bf16 int8; do

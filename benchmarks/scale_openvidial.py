@@ -19,7 +19,8 @@ from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
 from mmdial_fairseq.data.openvidial.turns import TurnImages
 from mmdial_fairseq.runtime.cpu import keep_freed_memory
 
-TURNS = 5_600_000
+TURNS, WORDS = 5_600_000, 278_000
+UPDATES = 30, 150  # after which memory is measured
 TRAIN = (
     "--user-dir mmdial_fairseq --task openvidial --arch fine_visual --optimizer adam "
     "--lr 1e-4 --batch-size 128 --log-format json --log-interval 1 --no-save "
@@ -49,7 +50,7 @@ def at_scale(turns: int) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         raw, data = Path(folder, "raw"), Path(folder, "data")
         for split, count in {"train": turns * 9 // 10, "valid": turns // 10}.items():
-            corpus.write_text(raw, split, count, words=278_000, episode=48)
+            corpus.write_text(raw, split, count, words=WORDS, episode=48)
             corpus.write_features(raw, split, count, sparse=True)
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         prepared = command(f"mmdial prepare openvidial {raw} {data}")
@@ -58,7 +59,7 @@ def at_scale(turns: int) -> list[str]:
         started = command(f"fairseq-train {data} {TRAIN} --max-update 1")
         peaks = [
             command(f"fairseq-train {data} {TRAIN} {TINY} --max-update {n}").peak_gb
-            for n in (30, 150)
+            for n in UPDATES
         ]
         return [
             f"{turns:,}",

@@ -1,11 +1,16 @@
 """Text on its way to and from a terminal. Markup is off, so users' text stays text."""
 
+import random
 from collections.abc import Iterable
 
-from rich import progress
-from rich.console import Console
-
 from mmdial_fairseq.errors import InputError
+
+_state = random.getstate()  # importing rich draws a number, which a seeded caller would miss
+try:
+    from rich import progress
+    from rich.console import Console
+finally:
+    random.setstate(_state)
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 notices = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)

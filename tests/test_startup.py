@@ -62,12 +62,15 @@ def test_a_stock_translation_model_goes_through_every_command(tmp_path):
     command("preprocess -s en -t de --trainpref text --validpref text --testpref text --workers 2")
     command(
         f"train data-bin --arch transformer {ENCODER} {DECODER} --optimizer adam --lr 1e-2 "
+        "--num-batch-buckets 2 "
         "--dropout 0 --batch-size 8 --max-update 80 --save-interval 40 --validate-interval 40 "
         "--tensorboard-logdir events --distributed-world-size 1"
     )
     assert EventAccumulator(str(tmp_path / "events/train")).Reload().Scalars("loss")[-1].value < 0.5
     model = "data-bin --path checkpoints/checkpoint_last.pt"
-    assert "| valid |" in command(f"validate {model} --batch-size 8 --log-format simple")
+    assert "| valid |" in command(
+        f"validate {model} --task translation --batch-size 8 --log-format simple"
+    )
     assert set(field(command(f"generate {model} --beam 1"), "D").values()) == set(pairs.values())
     assert field(command(f"interactive {model} --beam 1", "two one\n"), "D") == {0: "zwei eins"}
     command(

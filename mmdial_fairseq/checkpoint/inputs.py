@@ -55,12 +55,12 @@ class Inputs:
         default = (self.saved.settings if self.saved else self.defaults)[name]
         return default(self.tokenizer.vocabulary) if callable(default) else default
 
-    def describe(self, split: str) -> Metadata:
+    def describe(self, task: str, split: str) -> Metadata:
         """The metadata of a model that is about to be trained on `split`."""
         stored = self.manifest.split(split)
         files = stored.features.get(self.setting("feature_set"), {})
         return Metadata(
-            self.manifest.task,
+            task,
             self.manifest.vocabulary,
             settings={name: self.setting(name) for name in self.defaults},
             widths={name: file.width for name, file in files.items()},

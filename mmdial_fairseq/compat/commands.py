@@ -111,7 +111,7 @@ def _check_evaluation(args: argparse.Namespace) -> None:
         raise InputError("No model was given. Add --path SAVE_DIR/checkpoint_best.pt.")
     paths = utils.split_paths(args.path)
     for path in paths:
-        require_checkpoint(path.replace(".pt", f"{args.checkpoint_suffix}.pt"))
+        require_checkpoint(path.replace(".pt", f"{vars(args).get('checkpoint_suffix', '')}.pt"))
     if "beam" not in args:  # fairseq-validate
         if len(paths) > 1:
             raise InputError(

@@ -137,6 +137,14 @@ def _mend_optional_fields(run: Run, module: ModuleType) -> None:
     wrap(module, "interpret_dc_type", interpret)
 
 
+def _mend_numpy_long(run: Run, module: ModuleType) -> None:
+    """numpy has no `compat.long`. These modules get a view of numpy that has."""
+    from types import SimpleNamespace
+
+    run(module)
+    vars(module)["np"] = SimpleNamespace(**vars(module.np), compat=SimpleNamespace(long=int))
+
+
 def _mend_user_dir(run: Run, module: ModuleType) -> None:
     """fairseq looks for our package beside itself, and refuses a second spelling of its path."""
     from importlib import import_module
@@ -191,6 +199,8 @@ MENDS = {
     "fairseq": _mend_package,
     "fairseq.models.model_utils": _mend_torchscript,
     "fairseq.dataclass.utils": _mend_optional_fields,
+    "fairseq.data.language_pair_dataset": _mend_numpy_long,
+    "fairseq.data.token_block_dataset": _mend_numpy_long,
     "fairseq.utils": _mend_user_dir,
     "fairseq.dataclass.initialize": _mend_hydra_config,
     "fairseq.data.iterators": _mend_loader_workers,

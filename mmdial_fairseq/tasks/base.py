@@ -97,7 +97,7 @@ class DialogTask(FairseqTask):
 
     def describe_data(self) -> Metadata:
         """The metadata of a model that is about to be trained."""
-        return self.inputs.describe(self.train_split)
+        return self.inputs.describe(self.name, self.train_split)
 
     @property
     def target_dictionary(self) -> Dictionary:

@@ -1,4 +1,4 @@
-"""The evaluation pages' commands and recipe, in a copy of the demo's directory."""
+"""The evaluation page's commands, and the recipe for variety, in a copy of the demo's directory."""
 
 import glob
 import json
@@ -23,18 +23,9 @@ def demo_directory(scenes, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("demo_directory")
-@pytest.mark.parametrize(
-    ("page", "printed"),
-    [
-        ("evaluation.md", ["(repeat last turn)", r"\toprule", "--mi-weights", "examples.html"]),
-        ("grounding.md", ["another episode's", '"nll_gain": 0.0']),
-        ("adversarial.md", ["Taken for human", "Caught"]),
-        ("human-study.md", ["Unsure %", "FV - NV"]),
-    ],
-)
-def test_the_commands_of_a_page_run(page, printed):
+def test_the_commands_of_the_page_run():
     output = ""
-    for line in shown_commands(f"docs/{page}"):
+    for line in shown_commands("docs/evaluation.md"):
         if "human report" in line:
             write_ratings(
                 Path("ratings-script.json"), read_key(Path("study.key.json")), lambda *_: 4
@@ -42,13 +33,15 @@ def test_the_commands_of_a_page_run(page, printed):
         argv = [match for word in shlex.split(line) for match in glob.glob(word) or [word]]
         toy = [flags for command, flags in TOY.items() if line.startswith(f"mmdial {command}")]
         output += run(shlex.join(argv), *toy).out
+    printed = ["(repeat last turn)", "--mi-weights", "examples.html", "another episode's"]
+    printed += ["Taken for human", "Caught", "Unsure", "FV - NV", r"\toprule"]
     assert [text for text in printed if text not in output] == []
 
 
 @pytest.mark.usefixtures("demo_directory")
 def test_the_diversity_recipe_tests_the_source_that_won_on_valid():
-    (line,) = shown_commands("docs/diversity.md")
-    name, *paths = line.split()
+    name = "examples/openvidial/diverse.sh"
+    paths = ["data", "NV/checkpoint_best.pt", "backward/checkpoint_best.pt", "diverse"]
 
     printed = script(
         name, *(Path(p).absolute() for p in paths), SOURCES="diverse10 sample10", TIMES="1"

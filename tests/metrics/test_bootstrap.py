@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from mmdial_fairseq.metrics.bootstrap import bootstrap, bootstrap_ratio
-from mmdial_fairseq.metrics.text import Candidates
+from mmdial_fairseq.metrics.text import CandidateMetrics
 
 VALUES = np.random.default_rng(0).normal(size=300)
 ROWS = np.arange(300)
@@ -86,7 +86,7 @@ def test_equal_systems_are_told_apart_no_more_than_one_time_in_twenty(count, mos
 def test_equal_systems_are_as_seldom_told_apart_by_text_metrics():
     random, pairs, replies = np.random.default_rng(0), 150, 35
     texts = [" ".join(map(str, random.zipf(1.6, 6))) for _ in range((2 * pairs + 1) * replies)]
-    candidates = Candidates(texts[replies:], texts[:replies] * 2 * pairs, pretokenized=True)
+    candidates = CandidateMetrics(texts[replies:], texts[:replies] * 2 * pairs, pretokenized=True)
 
     p_values = []
     for both in np.arange(2 * pairs * replies).reshape(pairs, 2, replies):

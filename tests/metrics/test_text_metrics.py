@@ -10,7 +10,7 @@ from sacremoses import MosesTokenizer
 
 from mmdial_fairseq.metrics.bleu import bleu, bleu_statistics
 from mmdial_fairseq.metrics.ngrams import word_tokenizer
-from mmdial_fairseq.metrics.text import Candidates
+from mmdial_fairseq.metrics.text import CandidateMetrics
 
 WORDS = ["no", "No", "no,", "I'm", "running", "runs", "Mr.", "cafe", "3,000", "<b>", "&", "so."]
 sentences = st.lists(st.sampled_from(WORDS), max_size=9).map(" ".join)
@@ -43,7 +43,7 @@ def test_every_metric_equals_its_oracle(pairs, pretokenized):
     hypotheses, references = zip(*pairs, strict=True)
     hypotheses, references = [*hypotheses, references[0]], [*references, references[0]]
     expected = oracle(hypotheses, references, pretokenized)
-    candidates = Candidates(hypotheses, references, pretokenized=pretokenized)
+    candidates = CandidateMetrics(hypotheses, references, pretokenized=pretokenized)
     rows = np.arange(len(references))
 
     estimates = candidates.estimate(rows, np.zeros_like(rows))
@@ -80,7 +80,7 @@ def test_distinct_interval_has_the_spread_of_fresh_corpora():
     random = np.random.default_rng(0)
     corpora, replies = 150, 300
     texts = [" ".join(map(str, random.zipf(1.6, 6))) for _ in range(corpora * replies)]
-    candidates = Candidates(texts, [""] * len(texts), pretokenized=True)
+    candidates = CandidateMetrics(texts, [""] * len(texts), pretokenized=True)
     rows = np.arange(len(texts)).reshape(corpora, replies)
     spread = np.std([candidates.score("dist2", corpus) for corpus in rows])
 

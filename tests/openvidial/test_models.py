@@ -137,9 +137,9 @@ def test_a_discriminator_that_is_sure_and_wrong_has_a_finite_loss(bias):
     assert all(p.grad.isfinite().all() for p in model.parameters())
 
 
-@pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-5), ("bf16", 0.1), ("int8", 0.3)])
+@pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-5), ("bf16", 0.1), ("int8", 0.1)])
 @torch.no_grad()
-def test_frozen_weights_give_nearly_the_same_scores(precision, error):
+def test_packed_weights_give_nearly_the_same_scores(precision, error):
     model, batch = tiny_model("fine_visual"), random_replies().collater(range(17))
     exact = scores(model, batch)
     pack_weights(model, precision)

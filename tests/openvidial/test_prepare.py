@@ -17,7 +17,7 @@ from tests.commands import ROOT, refused, run, run_all, words
 from tests.faults import files_of
 from tests.openvidial.helpers import GENERATE, field, write_raw
 
-LINES = ["Où est-il ?", "", "I don’t know.", "<b>[SEP]</b> & @@ </s>", "Last one"]
+LINES = ["Où est le café ?", "", "I don’t know.", "<b>[SEP]</b> & @@ </s>", "Last one"]
 EPISODES = [[4, 0, 1], [3], [2, 0]]
 ORDER = [4, 0, 1, 3, 2, 0]
 FEATURES = np.arange(1, 16).reshape(5, 3)

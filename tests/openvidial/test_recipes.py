@@ -14,7 +14,8 @@ import pytest
 import torch
 
 from tests.commands import ROOT, run, run_all, shown_commands, words
-from tests.openvidial.helpers import DECODER, ENCODER, GENERATE, TRAIN, read_nbest
+from tests.openvidial.helpers import DECODER, ENCODER, GENERATE, TRAIN, field, read_nbest, write_raw
+from tests.vision.tutorial import blocks
 
 TOY = f"{ENCODER} --max-update 1 --num-workers 0"
 
@@ -147,3 +148,52 @@ def test_a_plugins_fusion_gets_mi_and_grounding(scenes, tmp_path):
         "mmdial grounding", scenes / "data", plugin, "--split valid --json --path", path
     ).out
     assert json.loads(printed)["nll_gain"] > 0.05
+
+
+def test_a_plugins_term_is_weighed_and_tuned(scenes, tmp_path):
+    flags = f"--user-dir {ROOT}/examples/plugin --mi-terms novelty --mi-weights 1,0,0,3"
+    model, out = scenes / "NV/checkpoint_best.pt", tmp_path / "n.jsonl"
+    command = ("fairseq-generate", scenes / "data", GENERATE, "--gen-subset valid --path", model)
+    run(*command, flags, "--nbest-out", out)
+
+    seen = set()
+    for row in read_nbest(out).values():
+        said = " ".join(row["context"]).split()
+        for each in row["hypotheses"]:
+            new = [word not in said for word in each["text"].split()]
+            assert each["own"] == {"novelty": pytest.approx(np.mean(new))}
+            assert each["score"] == pytest.approx(
+                (each["forward"] + 3 * np.mean(new)) / 4, abs=1e-5
+            )
+            seen.add(each["own"]["novelty"])
+    assert len(seen) > 3
+    assert run("mmdial tune", out).out.split()[-1].count(",") == 3
+
+
+def test_a_plugins_task_trains_and_generates_its_own_examples(tmp_path):
+    lines = ["Who is there?", "Only me.", "Come in.", "Is it cold?", "Very."]
+    for split in ("train", "valid"):
+        write_raw(tmp_path / "raw", lines, [[0, 1, 2, 3, 4]], split)
+    run("mmdial prepare openvidial", tmp_path / "raw", tmp_path / "data")
+    task = f"--user-dir {ROOT}/examples/plugin --task answer_questions"
+    ending = ("--arch no_visual --max-update 1 --save-dir", tmp_path)
+    run("fairseq-train", tmp_path / "data", TRAIN, DECODER, task, *ending)
+    model = ("--gen-subset valid --path", tmp_path / "checkpoint_last.pt")
+    printed = run("fairseq-generate", tmp_path / "data", GENERATE, task, *model).out
+    assert sorted(field(printed, "T").values()) == ["Only me.", "Very."]
+
+
+def test_the_fusion_the_term_and_the_task_of_the_architecture_page(small, tmp_path):
+    plugin = tmp_path / "from_the_manual"
+    plugin.mkdir()
+    shutil.copy(ROOT / "examples/plugin/__init__.py", plugin)
+    for number, code in enumerate(blocks("architecture.md", "python")):
+        (plugin / f"part{number}.py").write_text(code)
+    task = (small / "data", "--task long_replies --min-tokens 4 --user-dir", plugin)
+    ending = ("--arch image_first --max-update 1 --save-dir", tmp_path)
+    run("fairseq-train", TRAIN, DECODER, *task, *ending)
+    mi = ("--mi-terms length --mi-weights 0.9,0,0,0.1 --nbest-out", tmp_path / "n.jsonl")
+    run("fairseq-generate", GENERATE, *task, "--path", tmp_path / "checkpoint_last.pt", *mi)
+
+    (first, *_) = read_nbest(tmp_path / "n.jsonl").values()
+    assert all(h["own"] == {"length": len(h["text"].split()) / 10} for h in first["hypotheses"])

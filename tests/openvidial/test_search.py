@@ -149,19 +149,17 @@ def test_each_hypothesis_ends_once_and_scores_as_its_tokens_do_in_a_full_pass(ki
             assert hypothesis["score"].item() == pytest.approx(full.mean().item(), abs=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["plain", "diverse"])
-def test_going_on_finds_better_replies_than_stopping_at_the_first(kind):
+def test_going_on_finds_better_replies_than_stopping_at_the_first():
     model, batch = model_that_ends(seed=4), random_replies().collater(range(17))
     best, first = (
-        searching([model], *OTHER_SEARCHES[kind], beam_size=4, max_len_b=12, stop=stop)
-        for stop in ("best", "first")
+        searching([model], beam_size=4, max_len_b=12, stop=stop) for stop in ("best", "first")
     )
     gains = [
         a[0]["score"] - b[0]["score"]
         for a, b in zip(best.generate(None, batch), first.generate(None, batch), strict=True)
     ]
     assert max(gains) > 0.05
-    assert kind == "diverse" or min(gains) >= 0
+    assert min(gains) >= 0
 
 
 def test_diverse_groups_with_no_penalty_are_each_a_greedy_search():

@@ -6,9 +6,10 @@ import h5py
 import pytest
 from PIL import Image
 
+from mmdial_fairseq.prepare.visdial.split import prepare_split
 from tests.commands import refused, run
 from tests.visdial import conftest
-from tests.visdial.uneven import make_dialogs, prepare
+from tests.visdial.uneven import make_dialogs, write_files
 
 HTML = '<img src=x onerror="alert(1)"></style><script>alert(2)</script>'
 uneven = conftest.uneven
@@ -17,9 +18,10 @@ uneven = conftest.uneven
 @pytest.fixture
 def explained(uneven, tmp_path, open_page):
     def explained(dialogs, checkpoint, *flags, **changes):
-        data = prepare(tmp_path, dialogs, "valid", tokenizer_from=uneven / "data", **changes)
+        files, data = write_files(tmp_path / "valid", dialogs, **changes), tmp_path / "data"
         with h5py.File(tmp_path / "valid/regions.h5", "a") as file:
             file["labels"] = [[HTML.encode()] * 5] * len(dialogs)
+        prepare_split(Request(**files, data=data, split="valid", tokenizer_from=uneven / "data"))
         page = tmp_path / "page.html"
         printed = run(
             "mmdial explain", data, "--json --path", uneven / checkpoint, "--out", page, *flags

@@ -21,6 +21,7 @@ SEES = {
     "dualvd_locap": {"captions"},
     "dualvd_glcap": set(),
 }
+SLOWER = {"dualvd_relrep": "--max-epoch 14"}  # its mean dilutes the object asked about
 
 
 @pytest.mark.parametrize("arch", SEES)
@@ -28,7 +29,13 @@ def test_each_architecture_learns_the_kinds_it_can_see_and_no_others(demo, tmp_p
     submission = demo / f"{arch}.json"
     if arch not in SYSTEMS:
         submission = tmp_path / "ranks.json"
-        run("fairseq-train", demo / "data", TRAINING, f"--arch {arch} --save-dir", tmp_path)
+        run(
+            "fairseq-train",
+            demo / "data",
+            TRAINING,
+            f"--arch {arch} {SLOWER.get(arch, '')} --save-dir",
+            tmp_path,
+        )
         models, task = load_checkpoint(tmp_path / "checkpoint_best.pt")
         task.load_dataset("test")
         dataset = task.dataset("test")

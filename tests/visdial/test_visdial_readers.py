@@ -252,7 +252,7 @@ def test_regions_are_found_by_id_and_lose_their_padding(tmp_path, source):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda lines: lines[:1] + lines[2:], "no features for 1 of the 7 dialogs' images: 993"),
+        (lambda lines: lines[:1] + lines[2:], "no features for 1 of the split's 7 images: 993"),
         (lambda lines: [*lines[:-1], lines[-1][:-9]], "line 7: its features .*cut off"),
         (lambda lines: [*lines[:-1], lines[-1][:20]], "line 7: expected 6 fields"),
         (
@@ -277,7 +277,7 @@ def test_a_faulty_tsv(tmp_path, spoil, message):
 @pytest.mark.parametrize(
     ("name", "values", "message"),
     [
-        ("image_id", np.arange(7), "7 of the 7 dialogs' images: 1000, .*another split"),
+        ("image_id", np.arange(7), "7 of the split's 7 images: 1000, .*another split"),
         ("image_id", IMAGE_IDS[:5], "a whole number for each of its 7 images"),
         ("image_id", IMAGE_IDS + 0.5, "a whole number for each"),
         ("image_id", 1000, "a whole number for each"),

@@ -1,6 +1,6 @@
 import json
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from PIL import Image
 import mmdial_fairseq
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.features.extractors import RegionExtractor
-from mmdial_fairseq.hub import Conversation, Turn
+from mmdial_fairseq.hub import Conversation, Hypothesis, Turn
 from mmdial_fairseq.hub.chat import Chat
 from tests.commands import refused
 from tests.vision.corpora import contents
@@ -33,7 +33,8 @@ def model(tutorial):
 def assert_same_lists(found, expected, tolerance):
     assert [hypothesis.text for hypothesis in found] == [each["text"] for each in expected]
     for hypothesis, each in zip(found, expected, strict=True):
-        assert asdict(hypothesis) == pytest.approx(each, abs=tolerance)
+        assert hypothesis.terms == pytest.approx(Hypothesis(**each).terms, abs=tolerance)
+        assert hypothesis.score == pytest.approx(each["score"], abs=tolerance)
 
 
 def test_the_tutorial_ends_in_a_reply_with_its_scores(tutorial):

@@ -34,7 +34,7 @@ def extract_until_killed(argv, writes):
     loop.COMMIT_SECONDS, write, calls = 0, ResumableFile.write, itertools.count()
 
     def dying(file, row, arrays):
-        if next(calls) == writes:
+        if "features" in arrays and next(calls) == writes:
             write(file, row, {name: array * 0 + 7 for name, array in arrays.items()})
             file._data.flush()
             os.kill(os.getpid(), signal.SIGKILL)

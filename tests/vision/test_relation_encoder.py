@@ -119,4 +119,4 @@ def test_missing_feature_maps_are_explained(scene_graphs, tmp_path):
     train = ["fairseq-train", tmp_path, "--task scene_graph --arch relation_encoder --batch-size 1"]
     assert "mmdial extract IMAGES --grids" in refused(*train, "--save-dir", tmp_path)
     (tmp_path / "grids.h5").symlink_to(scene_graphs / "grids.h5")
-    assert "lacks image 500" in refused(*train, "--save-dir", tmp_path)
+    assert "images: 500" in refused(*train, "--save-dir", tmp_path)

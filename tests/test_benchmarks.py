@@ -1,0 +1,99 @@
+"""Each benchmark at toy size. Nothing is timed: this checks that they still run and report."""
+
+import math
+
+import pytest
+
+from benchmarks import (
+    corpus,
+    dualvd,
+    extract,
+    harness,
+    openvidial,
+    scale_openvidial,
+    scale_scoring,
+    scale_visdial,
+    visdial_data,
+)
+from tests.commands import run
+from tests.openvidial.helpers import DECODER, ENCODER
+
+
+def forked_command(line):
+    """`harness.command` without the seconds of importing, with tiny models and a counting clock."""
+    if line.startswith("python"):
+        return harness.command(line)
+    if "--arch dualvd" in line:
+        line += " --hidden-dim 8 --embed-dim 4 --num-workers 0"
+    elif line.startswith("fairseq-train"):
+        line += f" {ENCODER} --batch-size 4 --num-workers 0 {DECODER * ('discrim' not in line)}"
+    done = run(line)
+    output = done.err + done.out
+    return harness.Finished(output, len(line), 1, list(enumerate(output.splitlines())))
+
+
+@pytest.fixture
+def toy(monkeypatch):
+    def shrink(module, **constants):
+        for name, value in {"command": forked_command, **constants}.items():
+            monkeypatch.setattr(module, name, value)
+        return module
+
+    monkeypatch.setattr(corpus, "OBJECTS", (20, 8))
+    monkeypatch.setattr(visdial_data, "REGIONS", 3)
+    monkeypatch.setattr(visdial_data, "OBJECT_WIDTH", 8)
+    return shrink
+
+
+def reported(rows, capsys):
+    harness.report(rows)
+    printed = capsys.readouterr().out
+    assert all(row.work in printed for row in rows)
+    assert all(math.isfinite(row.ours / row.baseline) and row.ours for row in rows)
+    return {(row.work, row.baseline_name) for row in rows}
+
+
+@pytest.mark.parametrize(
+    ("only", "expected"),
+    [
+        (["CV", "training"], ("CV training", "padded")),
+        (["NV", "search"], ("NV beam 5", "stock fairseq")),
+        (["FV", "search"], ("MI-FV, whole", "padded beam search")),
+    ],
+)
+def test_openvidial(toy, capsys, only, expected):
+    turns = {"train": 200, "seen": 100, "test": 12, "valid": 12}
+    kinds = {"int8": "int8"}
+    toy(openvidial, TURNS=turns, SYMBOLS=400, MORE=1, PEER_BATCHES=[8], CTRANSLATE=kinds)
+    assert expected in reported(openvidial.rows(only), capsys)
+
+
+def test_dualvd(toy, capsys, tmp_path):
+    scale_visdial.write_dialogs(tmp_path / "val.json", 15)
+    toy(dualvd, IMAGES=15, VAL_DIALOGS=15, UPDATES=1, LITERAL_DIALOGS=1)
+    assert reported(dualvd.rows(tmp_path / "val.json"), capsys) == {
+        ("DualVD training", "literal"),
+        ("DualVD ranking", "literal"),
+    }
+
+
+def test_extract(toy, capsys):
+    toy(extract, IMAGES=1, FEW=1, SIZES={"small images": (32, 24)})
+    assert len(reported(extract.rows(), capsys)) == 1
+
+
+def test_scoring_at_scale(toy, capsys, tmp_path):
+    assert len(reported(toy(scale_scoring).measure(150, tmp_path / "n.jsonl"), capsys)) == 2
+
+
+def test_openvidial_at_scale(toy):
+    toy(scale_openvidial, WORDS=200, UPDATES=(1, 2))
+    assert scale_openvidial.at_scale(1000)[0] == "1,000"
+    assert [row[0] for row in scale_openvidial.loader_rates(100, 1)] == [
+        "float32, in place",
+        "--copy-features",
+    ]
+
+
+def test_visdial_at_scale(toy, tmp_path):
+    assert toy(scale_visdial, FILLED=20, BATCHES=1).measure(20, tmp_path)[0] == "20"
