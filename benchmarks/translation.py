@@ -13,7 +13,7 @@ from fairseq.data.indexed_dataset import MMapIndexedDatasetBuilder
 from mmdial_fairseq.data.openvidial.directory import load_turns, open_directory
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
 from mmdial_fairseq.data.openvidial.turns import TurnImages
-from mmdial_fairseq.text.vocabulary import DICTIONARY, PAD
+from mmdial_fairseq.text.vocabulary import DICTIONARY
 
 
 def export(data: Path, out: Path) -> None:
@@ -28,7 +28,7 @@ def export(data: Path, out: Path) -> None:
             prefix = out / f"{split}.src-tgt.{side}"
             builder = MMapIndexedDatasetBuilder(f"{prefix}.bin", np.int32)
             for row in rows:
-                builder.add_item(row[row != PAD])
+                builder.add_item(row[row != turns.tokenizer.pad])
             builder.finalize(f"{prefix}.idx")
 
 

@@ -1,16 +1,11 @@
 """Text on its way to and from a terminal. Markup is off, so users' text stays text."""
 
-import random
 from collections.abc import Iterable
 
-from mmdial_fairseq.errors import InputError
+from rich import progress
+from rich.console import Console
 
-_state = random.getstate()  # importing rich draws a number, which a seeded caller would miss
-try:
-    from rich import progress
-    from rich.console import Console
-finally:
-    random.setstate(_state)
+from mmdial_fairseq.errors import InputError
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 notices = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)

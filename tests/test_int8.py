@@ -13,12 +13,11 @@ LEVELS = 63 if has_onednn() and not cpu_has("avx512_vnni") else 127
 
 @torch.no_grad()
 def test_weights_and_inputs_are_rounded_to_whole_steps():
-    """The first weight and the first input set the steps. The others are 1.4 or 2.6 steps."""
+    """Each row's largest value makes its step 1, so the others must round to whole numbers."""
     layer = Linear(64, 2, bias=False)
     layer.weight.copy_(torch.tensor([[LEVELS, *[1.4] * 63], [LEVELS, *[2.6] * 63]]))
-    x = torch.tensor([[0, *[126.5] * 63], [126.5, *[1.4] * 63]])
-    x[0, 1:] = torch.tensor([126.5, *[100.0] * 62])
-    expected = x.round().clamp(max=127) @ layer.weight.round().T
+    x = torch.tensor([[0, 126.5, *[100] * 62], [0, 126.5, *[2.6] * 62]])
+    expected = (x + 0.5).floor() @ layer.weight.round().T
     exact = layer(x)
 
     pack_weights(layer, "int8")

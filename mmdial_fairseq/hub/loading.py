@@ -1,7 +1,9 @@
 """`mmdial_fairseq.load`: from a checkpoint to the object that suits its task."""
 
 import os
-from collections.abc import Sequence
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,17 @@ _TASK_FLAGS = {
 }
 
 
+@contextmanager
+def _random_state_kept() -> Iterator[None]:
+    """Libraries draw numbers as they are imported, which a seeded caller would then miss."""
+    state = random.getstate()
+    try:
+        yield
+    finally:
+        random.setstate(state)
+
+
+@_random_state_kept()
 def load(
     checkpoint: Paths,
     *,

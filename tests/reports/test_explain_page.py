@@ -6,6 +6,7 @@ import h5py
 import pytest
 from PIL import Image
 
+from mmdial_fairseq.prepare.visdial.sources import Request
 from mmdial_fairseq.prepare.visdial.split import prepare_split
 from tests.commands import refused, run
 from tests.visdial import conftest
