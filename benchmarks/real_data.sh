@@ -29,7 +29,7 @@ with_and_without_mi() { # DATA MODEL TOKENIZE SCORERS...
     generate "$2-valid" "$1" valid "$2" "${@:4}" --nbest-out "$work/$2-valid.jsonl"
     weights=$(mmdial tune "$work/$2-valid.jsonl" --tokenize "$3" | tail -1)
     echo "$2, reranked: $weights"
-    generate "$2" "$1" test "$2"
+    generate "$2" "$1" test "$2" ${search:-}
     generate "$2-reranked" "$1" test "$2" "${@:4}" $weights
 }
 
@@ -53,10 +53,14 @@ meld)
     train CV meld $ours $decoder $short --arch coarse_visual
     train meld-backward meld $ours $decoder $short --arch backward_text
     train discriminator meld $ours $short --arch coarse_discriminator --criterion negative_sampling
-    generate meld-NV meld test meld-NV
-    with_and_without_mi meld CV moses --backward-model "$work/meld-backward/checkpoint_best.pt" \
+    search="--no-repeat-ngram-size 3" # chosen on valid, since these models run on without it
+    generate looping meld test meld-NV
+    generate first meld test meld-NV --beam-stop first
+    generate meld-NV meld test meld-NV $search
+    with_and_without_mi meld CV moses $search --backward-model "$work/meld-backward/checkpoint_best.pt" \
         --discriminator "$work/discriminator/checkpoint_best.pt"
-    mmdial score "$work/meld-NV.out" "$work/CV.out" "$work/CV-reranked.out" --format markdown
+    mmdial score "$work"/{meld-NV,looping,first,CV,CV-reranked}.out --format markdown
+    search=
     ;;
 precision)
     for precision in fp32 bf16 int8; do
