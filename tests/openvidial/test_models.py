@@ -163,3 +163,19 @@ def test_every_weight_gets_a_gradient_as_distributed_training_requires(arch):
     batch = (pairs_for(model) if arch in DISCRIMINATORS else random_replies()).collater([0])
     model(**batch["net_input"])[0].sum().backward()
     assert [name for name, p in model.named_parameters() if p.grad is None] == []
+
+
+@pytest.mark.parametrize("arch", DISCRIMINATORS)
+def test_a_missing_image_favours_no_reply(arch):
+    model = tiny_model(arch)
+    inputs = pairs_for(model).collater(range(6))["net_input"]
+    assert model(**inputs).any()
+    missing = {name: values * 0 for name, values in inputs["images"].items()}
+    assert not model(**inputs | {"images": missing}).any()
+
+
+def test_a_discriminator_that_cannot_tell_images_apart_is_at_chance():
+    model = tiny_model("coarse_discriminator")
+    torch.nn.init.zeros_(model.output.weight)
+    _, _, log = NegativeSampling(None)(model, pairs_for(model).collater(range(17)))
+    assert log["accuracy"] / log["accuracy_count"] == 0.5
