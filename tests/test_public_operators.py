@@ -10,7 +10,7 @@ import pytest
 import timm
 import torch
 
-from mmdial_fairseq.features.pretrained import Compute
+from mmdial_fairseq.features.compute import Compute
 from mmdial_fairseq.runtime.cpu import OPERATORS, has_onednn
 from mmdial_fairseq.runtime.linear import Linear, pack_weights
 from tests.commands import ROOT

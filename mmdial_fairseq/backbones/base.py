@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmdial_fairseq.modules.transformer.encoder import Encoded
+from mmdial_fairseq.modules.transformer.encoder import Encoded, FusingEncoder
 from mmdial_fairseq.modules.transformer.packing import Packing
 from mmdial_fairseq.modules.transformer.softmax import pick_log_probs
 
@@ -17,7 +17,7 @@ _LOGITS_AT_ONCE = 2**26
 class Backbone[State](ABC):
     """`State` is what a search has decoded so far. Only the backbone looks inside it."""
 
-    encoder: nn.Module  # these two hold all the weights
+    encoder: FusingEncoder  # these two hold all the weights
     decoder: nn.Module
     size: int  # of the vocabulary
     pad: int
@@ -46,6 +46,10 @@ class Backbone[State](ABC):
     @abstractmethod
     def reorder(self, state: State, contexts: Tensor | None, parents: Tensor) -> None:
         """Go on with `contexts` only, or with all. Their new beams continue `parents` (B, R)."""
+
+    def load(self, model: Any) -> None:
+        """Take the weights of a pretrained model of `transformers`."""
+        raise NotImplementedError
 
     def log_probs(self, encoded: Encoded, target: Tensor) -> Tensor:
         """The natural log-probability of each token of `target` (B, T); 0 at padding."""

@@ -1,4 +1,4 @@
-"""Our own transformer, trained from nothing."""
+"""Our own packed layers, whether they start from nothing or from BART's weights."""
 
 from typing import Any
 
@@ -6,15 +6,15 @@ from torch import Tensor
 
 from mmdial_fairseq.backbones.base import Backbone
 from mmdial_fairseq.modules.transformer.decoder import Decoder, SearchState
-from mmdial_fairseq.modules.transformer.encoder import Encoded, Encoder
+from mmdial_fairseq.modules.transformer.encoder import Encoded, FusingEncoder
 from mmdial_fairseq.modules.transformer.packing import Packing
 
 
 class NativeBackbone(Backbone[SearchState]):
-    encoder: Encoder
+    encoder: FusingEncoder
     decoder: Decoder
 
-    def __init__(self, encoder: Encoder, decoder: Decoder, start: int) -> None:
+    def __init__(self, encoder: FusingEncoder, decoder: Decoder, start: int) -> None:
         self.encoder, self.decoder = encoder, decoder
         self.size, self.pad, self.start = decoder.output.out_features, encoder.pad, start
 

@@ -31,7 +31,7 @@ class Inputs:
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return (self.saved or self.manifest).tokenizer
+        return (self.models[0].metadata if self.models else self.saved or self.manifest).tokenizer
 
     @property
     def needs(self) -> set[str]:
@@ -70,7 +70,7 @@ class Inputs:
 
     def require_vocabulary(self) -> None:
         for model in self.models:
-            model.metadata.require_vocabulary(
+            model.metadata.require_readable(
                 self.manifest.vocabulary, f"The {model.arch} checkpoint", self.flags.data
             )
 

@@ -32,6 +32,21 @@ class Metadata:
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.of(self.vocabulary)
 
+    @property
+    def pretrained(self) -> dict[str, Any]:
+        """The `name` and `config` of the model that this one started from; or nothing."""
+        return self.extra.get("pretrained", {})
+
+    def with_pretrained(self, vocabulary: Vocabulary, pretrained: dict[str, Any]) -> Metadata:
+        """Whether the text was split into words is a fact of DATA, and stays."""
+        vocabulary = replace(vocabulary, pretokenized=self.vocabulary.pretokenized)
+        return replace(self, vocabulary=vocabulary, extra={**self.extra, "pretrained": pretrained})
+
+    def require_readable(self, data: Vocabulary, mine: object, theirs: object) -> None:
+        """Refuse DATA of another vocabulary, unless its text is tokenized again anyway."""
+        if not self.pretrained:
+            self.require_vocabulary(data, mine, theirs)
+
     def width(self, name: str) -> int:
         if name in self.faults:
             raise InputError(self.faults[name])

@@ -41,6 +41,11 @@ class StartingCheckpoint:
     def fill_in(self, run: DictConfig, task_flags: Sequence[str]) -> None:
         """Set the model's flags that were left out; on resuming, the criterion's and these too."""
         given = (run.task.given_flags or "").split(",")
+        if run.model.get("pretrained") and not self.metadata.pretrained:
+            raise InputError(
+                f"{self.path} did not start from a pretrained model. Leave out --pretrained, or "
+                "start afresh in another --save-dir."
+            )
         sections = {"model": list(self.config["model"])}
         if not self.fine_tuning:
             sections["task"] = list(task_flags)

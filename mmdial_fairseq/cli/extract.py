@@ -153,8 +153,8 @@ def main(
     else:
         targets = corpus_targets(source, wanted, name, allow_missing=skip_bad)
 
+    from mmdial_fairseq.features.compute import Compute
     from mmdial_fairseq.features.extraction import Run, extract
-    from mmdial_fairseq.features.pretrained import Compute
 
     compute = Compute.choose(precision, cpu=cpu)
     batch_size = batch_size or (8 if compute.device.type == "cpu" else 32)

@@ -10,6 +10,7 @@ from mmdial_fairseq.errors import require_extra
 from mmdial_fairseq.reports.tables import Table
 
 ENOUGH_VIDEOS = 10
+SHARE = 0.1
 
 
 def main(
@@ -32,8 +33,12 @@ def main(
             show_default=f"video if there are {ENOUGH_VIDEOS} or more, else episode",
         ),
     ] = None,
-    valid: Annotated[float, Option(min=0, max=1, help="The share that goes to valid.")] = 0.1,
-    test: Annotated[float, Option(min=0, max=1, help="The share that goes to test.")] = 0.1,
+    valid: Annotated[
+        float | None, Option(min=0, max=1, help="The share that goes to valid.", show_default="0.1")
+    ] = None,
+    test: Annotated[
+        float | None, Option(min=0, max=1, help="The share that goes to test.", show_default="0.1")
+    ] = None,
     seed: Annotated[int, Option(help="Seeds the division into splits.")] = 1,
     language: Annotated[
         str | None, Option(help="Among several subtitles, `en` takes film.en.srt.")
@@ -50,14 +55,19 @@ def main(
     require_extra("av", "pysubs2")
     from mmdial_fairseq.ingest.corpus import SEAL, write_corpus
     from mmdial_fairseq.ingest.overwriting import require_target
-    from mmdial_fairseq.ingest.sources import assign_splits, open_sources
+    from mmdial_fairseq.ingest.sources import assign_splits, given_splits, open_sources
     from mmdial_fairseq.writing import locked_directory
 
     with locked_directory(raw, SEAL):
         require_target(raw, overwrite=overwrite)
         opened = open_sources(sources, pause, language)
-        unit = split_by or ("video" if len(opened) >= ENOUGH_VIDEOS else "episode")
-        names = assign_splits(opened, by_video=unit == "video", valid=valid, test=test, seed=seed)
+        unit = "file name"
+        if (split_by, valid, test) != (None, None, None) or not (names := given_splits(opened)):
+            unit = split_by or ("video" if len(opened) >= ENOUGH_VIDEOS else "episode")
+            valid, test = (SHARE if share is None else share for share in (valid, test))
+            names = assign_splits(
+                opened, by_video=unit == "video", valid=valid, test=test, seed=seed
+            )
         splits = write_corpus(opened, names, raw, max_side)
 
     rows = [

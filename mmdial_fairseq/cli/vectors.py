@@ -26,7 +26,7 @@ def main(
 ) -> None:
     """Give each word a vector from a pretrained text encoder, for users with no ELMo table."""
     require_extra("transformers")
-    from mmdial_fairseq.features.pretrained import Compute
+    from mmdial_fairseq.features.compute import Compute
     from mmdial_fairseq.features.word_vectors import WordEncoder, read_words, write_table
 
     if out.suffix.lower() != ".json":

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from fairseq import utils
 from fairseq.file_io import PathManager
 from omegaconf import DictConfig
 
@@ -73,3 +74,9 @@ def starting_checkpoint(flags: DictConfig) -> str | None:
     if path:
         require_checkpoint(path)
     return path
+
+
+def first_checkpoint(run: DictConfig) -> str:
+    """The first file that fairseq-generate or fairseq-interactive will load."""
+    path = utils.split_paths(run.common_eval.path)[0]
+    return path.replace(".pt", f"{run.checkpoint.checkpoint_suffix}.pt")

@@ -13,6 +13,7 @@ class QuickDictionary(Dictionary):
     def __init__(self, tokenizer: Any, separator: str) -> None:
         super().__init__()
         self.symbols, self.separator = list(tokenizer.vocabulary.symbols), f" {separator} "
+        self.tokenizer = tokenizer
         self.count = [1] * len(self.symbols)
         self.indices = {symbol: index for index, symbol in enumerate(self.symbols)}
         self.bos_index, self.pad_index = tokenizer.bos, tokenizer.pad
@@ -24,6 +25,14 @@ class QuickDictionary(Dictionary):
         ids = tensor.tolist() if isinstance(tensor, Tensor) else list(tensor)
         starts = [0, *(n for n, id in enumerate(ids[:-1], 1) if id == self.eos_index)]
         turns = [ids[start:end] for start, end in pairwise([*starts, len(ids)])]
-        return self.separator.join(
-            Dictionary.string(self, turn, bpe_symbol, **options) for turn in turns
-        )
+        return self.separator.join(self.turn(turn, bpe_symbol, **options) for turn in turns)
+
+    def turn(self, ids: list[int], bpe_symbol: str | None, **options: Any) -> str:
+        return Dictionary.string(self, ids, bpe_symbol, **options)
+
+
+class TextDictionary(QuickDictionary):
+    """Prints plain text, for a tokenizer whose pieces fairseq could not join."""
+
+    def turn(self, ids: list[int], bpe_symbol: str | None, **options: Any) -> str:
+        return self.tokenizer.to_text(ids)

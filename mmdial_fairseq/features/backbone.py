@@ -1,7 +1,8 @@
-"""A pretrained timm network, set up for fast inference."""
+"""A pretrained image network, set up for fast inference."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
@@ -9,7 +10,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from mmdial_fairseq.features.pretrained import Compute, loading
+from mmdial_fairseq.features.compute import Compute
+from mmdial_fairseq.features.vision_encoder import EXPECTED, VisionEncoder, is_from_transformers
+from mmdial_fairseq.runtime.hub import loading
 
 
 class ImageBackbone:
@@ -19,9 +22,14 @@ class ImageBackbone:
     """
 
     def __init__(self, name: str, size: int | None, compute: Compute, *, grid: bool) -> None:
-        with loading(name, "a timm model, such as resnet50.a1_in1k"):
-            model = timm.create_model(_timm_name(name), pretrained=True, num_classes=0)
-        config = timm.data.resolve_model_data_config(model)
+        model: Any
+        if is_from_transformers(name):
+            model = VisionEncoder(name)
+            config = model.data_config
+        else:
+            with loading(name, EXPECTED):
+                model = timm.create_model(_timm_name(name), pretrained=True, num_classes=0)
+            config = timm.data.resolve_model_data_config(model)
         self.size: int = size or config["input_size"][-1]
         if self.size != config["input_size"][-1] and hasattr(model, "set_input_size"):
             model.set_input_size(img_size=(self.size, self.size))
@@ -41,6 +49,8 @@ class ImageBackbone:
         batch = batch.permute(0, 3, 1, 2)  # which leaves it channels-last
         if not self._grid:
             return self._model(batch).float()
+        if isinstance(self._model, VisionEncoder):
+            return self._model.grid(batch).float()
         (last,) = self._model.forward_intermediates(batch, indices=1, intermediates_only=True)
         return last.permute(0, 2, 3, 1).float()
 

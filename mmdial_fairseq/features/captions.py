@@ -1,13 +1,16 @@
 """Captions for regions, standing where the paper has DenseCap's."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from PIL import Image
 
+from mmdial_fairseq.features.compute import Compute
 from mmdial_fairseq.features.detectors import Detections
-from mmdial_fairseq.features.pretrained import Compute, from_hub, model_from_hub
+from mmdial_fairseq.runtime.hub import from_hub, model_from_hub
 
 MAX_TOKENS = 20  # DualVD reads no more of a sentence
+PROMPT = "Describe this image in one short sentence."
 
 
 def label_captions(found: Detections, count: int) -> list[str]:
@@ -28,27 +31,39 @@ def _phrase(label: str, box: Sequence[float]) -> str:
 
 
 class Captioner:
-    """An image-to-text model that needs no prompt, shown one region at a time."""
+    """An image-to-text model, shown one region at a time. A chat model is asked for a phrase."""
 
     def __init__(self, name: str, compute: Compute) -> None:
-        expected = "an image-to-text model, such as Salesforce/blip-image-captioning-base"
+        expected = "an image-to-text model, such as HuggingFaceTB/SmolVLM-256M-Instruct"
         self._model = compute.ready(model_from_hub("AutoModelForImageTextToText", name, expected))
-        self._processor = from_hub("AutoImageProcessor", name, expected)
         self._tokenizer = from_hub("AutoTokenizer", name, expected)
-        self._compute = compute
+        self._chats = bool(self._tokenizer.chat_template)
+        kind = "AutoProcessor" if self._chats else "AutoImageProcessor"
+        self._processor, self._compute = from_hub(kind, name, expected), compute
 
     def __call__(self, image: Image.Image, found: Detections, count: int) -> list[str]:
         crops = [_crop(image, box) for box in found.boxes[:count].tolist()]
         if not crops:
             return []
-        inputs = self._processor(crops, input_data_format="channels_last", return_tensors="pt")
-        tokens = self._model.generate(
-            pixel_values=self._compute.place(inputs["pixel_values"]),
-            max_new_tokens=MAX_TOKENS,
-            do_sample=False,
-        )
-        texts = self._tokenizer.batch_decode(tokens, skip_special_tokens=True)
+        inputs = self._inputs(crops).to(self._compute.device)
+        tokens = self._model.generate(**inputs, max_new_tokens=MAX_TOKENS, do_sample=False)
+        prompt = inputs["input_ids"].size(1) if self._chats else 0
+        texts = self._tokenizer.batch_decode(tokens[:, prompt:], skip_special_tokens=True)
+        if self._chats:
+            texts = [text.partition(". ")[0] for text in texts]  # the next sentence is cut off
         return [text for text in dict.fromkeys(map(str.strip, texts)) if text]
+
+    def _inputs(self, crops: list[Image.Image]) -> Any:
+        options = {"input_data_format": "channels_last", "return_tensors": "pt"}
+        if not self._chats:
+            return self._processor(crops, **options)
+        chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": PROMPT}]}]
+        text = self._processor.apply_chat_template(chat, add_generation_prompt=True)
+        if getattr(self._processor.image_processor, "do_image_splitting", False):
+            self._processor.image_processor.do_image_splitting = False  # into 17 tiles a region
+        return self._processor(
+            images=[[crop] for crop in crops], text=[text] * len(crops), **options
+        )
 
 
 def _crop(image: Image.Image, box: Sequence[float]) -> Image.Image:

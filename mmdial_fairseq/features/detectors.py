@@ -10,8 +10,9 @@ import torchvision
 from PIL import Image
 from torch import Tensor
 
-from mmdial_fairseq.features.pretrained import Compute, from_hub, loading, model_from_hub
+from mmdial_fairseq.features.compute import Compute
 from mmdial_fairseq.features.settings import split_weights
+from mmdial_fairseq.runtime.hub import from_hub, loading, model_from_hub
 
 
 class Detections(NamedTuple):

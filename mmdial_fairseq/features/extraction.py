@@ -6,9 +6,9 @@ from functools import cache
 
 from mmdial_fairseq.console import console
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.features.compute import Compute
 from mmdial_fairseq.features.extractors import build_extractor
 from mmdial_fairseq.features.jobs import Job, check_room
-from mmdial_fairseq.features.pretrained import Compute
 from mmdial_fairseq.features.targets import Target
 from mmdial_fairseq.runtime.cpu import keep_freed_memory
 

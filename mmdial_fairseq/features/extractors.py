@@ -11,8 +11,8 @@ from torch import Tensor
 from mmdial_fairseq.data.images import Picture, Size, decode
 from mmdial_fairseq.features.backbone import ImageBackbone
 from mmdial_fairseq.features.captions import Captioner, label_captions
+from mmdial_fairseq.features.compute import Compute
 from mmdial_fairseq.features.detectors import Detections, detect, load_detector
-from mmdial_fairseq.features.pretrained import Compute
 from mmdial_fairseq.features.resumable import Layout
 from mmdial_fairseq.features.settings import FROM_LABELS, GridSettings, RegionSettings, Settings
 from mmdial_fairseq.modules.relations import pool_boxes

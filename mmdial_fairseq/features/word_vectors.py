@@ -10,10 +10,11 @@ import torch
 from mmdial_fairseq.console import track
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.features.pretrained import Compute, from_hub, model_from_hub
+from mmdial_fairseq.features.compute import Compute
 from mmdial_fairseq.prepare.visdial.captions import with_dense_captions
 from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
 from mmdial_fairseq.prepare.visdial.vocabulary import build_vocabulary
+from mmdial_fairseq.runtime.hub import from_hub, model_from_hub
 from mmdial_fairseq.text.vocabulary import SPECIALS
 from mmdial_fairseq.writing import atomic_file
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from mmdial_fairseq.data.images import Picture, read_picture
 from mmdial_fairseq.errors import InputError, require_extra
-from mmdial_fairseq.features.pretrained import Compute
+from mmdial_fairseq.features.compute import Compute
 from mmdial_fairseq.features.settings import RegionSettings, Settings, from_json, portable
 from mmdial_fairseq.hub.messages import ImageLike
 

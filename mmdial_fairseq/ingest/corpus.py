@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from mmdial_fairseq.console import track
-from mmdial_fairseq.data.image_lists import WITHOUT_IMAGE
+from mmdial_fairseq.data.image_lists import WITHOUT_IMAGE, image_digest
 from mmdial_fairseq.ingest.overwriting import SOURCES, earlier_files
 from mmdial_fairseq.ingest.sources import Source
 from mmdial_fairseq.prepare.openvidial.raw import EPISODES, TEXT
@@ -54,8 +54,10 @@ def write_corpus(
 ) -> list[RawSplitBuilder]:
     """Write the text and the images. An earlier corpus stays until the new one is whole."""
     used = {name for names in assignment for name in names}
-    splits = {name: RawSplitBuilder(name) for name in SPLITS if name in used}
-    earlier = [earlier_files(raw, name, rewritten=name in used) for name in reversed(SPLITS)]
+    ingested = {path.name.removesuffix(SOURCES) for path in raw.glob(f"*{SOURCES}")}
+    every = [*SPLITS, *sorted((used | ingested) - set(SPLITS))]
+    splits = {name: RawSplitBuilder(name) for name in every if name in used}
+    earlier = [earlier_files(raw, name, rewritten=name in used) for name in reversed(every)]
     with staged_directory(raw, SEAL) as staging:
         _write_images(sources, assignment, splits, staging, max_side)
         files = {name: lines for split in splits.values() for name, lines in split.files().items()}
@@ -91,6 +93,7 @@ def _write_images(
     """Also adds each episode to its split."""
     for name in splits:
         (raw / f"{name}_images").mkdir()
+    stored: dict[bytes, Path] = {}  # by the digest of its content
     for source, names in zip(sources, assignment, strict=True):
         places = [
             (splits[name], turn_id)
@@ -99,8 +102,14 @@ def _write_images(
         ]
         for turns, image in track(source.images(), source.path.name, total=len(places)):
             content = _jpeg(image, max_side)
+            digest = image_digest(content)
             for split, turn_id in (places[turn] for turn in turns):
-                (raw / f"{split.name}_images" / f"{turn_id}.jpg").write_bytes(content)
+                path = raw / f"{split.name}_images" / f"{turn_id}.jpg"
+                try:
+                    path.hardlink_to(stored[digest])
+                except KeyError, OSError:  # it is new, or the file system has no more links
+                    path.write_bytes(content)
+                    stored[digest] = path
                 split.without_image.remove(turn_id)
 
 

@@ -36,7 +36,7 @@ def earlier_files(raw: Path, split: str, *, rewritten: bool) -> list[Path]:
     ingested = text[-1].exists()
     if not ingested and not rewritten:
         return []
-    pattern = re.compile(split + _FEATURES + _UNFINISHED)
+    pattern = re.compile(re.escape(split) + _FEATURES + _UNFINISHED)
     features = [path for path in sorted(raw.iterdir()) if pattern.fullmatch(path.name)]
     images = os.listdir(folder) if folder.is_dir() else []
     images = [name for name in images if _is_turn_image(name)]

@@ -2,6 +2,7 @@
 
 import glob
 import random
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,6 +10,7 @@ from typing import Any, Protocol
 from PIL import Image
 
 from mmdial_fairseq.data.images import decode, read_picture
+from mmdial_fairseq.data.manifest import SPLIT_ALIASES
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.ingest.frames import cue_frames
 from mmdial_fairseq.ingest.subtitles import FORMATS, one_line, read_cues
@@ -128,6 +130,16 @@ def _conversation(value: Any, folder: Path, place: str) -> list[tuple[str, Path 
             )
         turns.append((one_line(turn["text"]), image))
     return turns
+
+
+def given_splits(sources: Sequence[Source]) -> list[list[str]] | None:
+    """Each episode's split, where train.jsonl and the other chat logs are named for theirs."""
+    stems = [source.path.stem.lower() for source in sources if isinstance(source, ChatLog)]
+    names = [SPLIT_ALIASES.get(stem, stem) for stem in stems]
+    named = len(names) == len(sources) and all(re.fullmatch(r"[\w-]+", name) for name in names)
+    if not (named and "train" in names and {"valid", "test"} & set(names)):
+        return None
+    return [[name] * len(source.episodes) for name, source in zip(names, sources, strict=True)]
 
 
 def assign_splits(

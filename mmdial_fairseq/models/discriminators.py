@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
-from fairseq.models import register_model
+from fairseq.models import ARCH_MODEL_REGISTRY, register_model
 from torch import Tensor
 from torch.nn import functional as F
 
+from mmdial_fairseq.backbones.post_norm import load_encoder
+from mmdial_fairseq.backbones.pretrained import ENCODERS
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.data.openvidial.examples import Episodes
 from mmdial_fairseq.data.openvidial.pairs import PairDataset
 from mmdial_fairseq.models.base import DialogModel, option
+from mmdial_fairseq.models.generators import Generator
 from mmdial_fairseq.models.transformer_config import EncoderConfig, build_encoder
 from mmdial_fairseq.modules.transformer.embeddings import VisualProjection, is_present
 from mmdial_fairseq.modules.transformer.packing import Packing
@@ -29,20 +33,30 @@ class Discriminator(DialogModel):
 
     task_name = "openvidial"
     criterions = ("negative_sampling",)
+    families = ENCODERS
 
     def __init__(self, cfg: DiscriminatorConfig, metadata: Metadata) -> None:
         super().__init__()
         self.encoder = build_encoder(cfg, metadata)
         # One layer on [token, image], in halves so that neither is projected twice.
-        self.token_projection = Linear(cfg.encoder_embed_dim, cfg.hidden_dim)
+        self.token_projection = Linear(self.encoder.width, cfg.hidden_dim)
         self.image_projection = VisualProjection(metadata.width(self.needs[0]), cfg.hidden_dim)
         self.output = torch.nn.Linear(cfg.hidden_dim, 1)
 
     def examples(self, episodes: Episodes) -> PairDataset:
         return episodes.image_pairs()
 
+    def load_pretrained(self, model: Any) -> None:
+        load_encoder(self.encoder, model)
+
     def max_positions(self) -> tuple[int, int]:
         return MAX_TURN_TOKENS, MAX_TURN_TOKENS
+
+    def start_from(self, arch: str) -> None:
+        """The paper's discriminator reads the reply with the generator's encoder."""
+        if not issubclass(ARCH_MODEL_REGISTRY.get(arch, object), Generator | Discriminator):
+            super().start_from(arch)
+        self.take_only("encoder")
 
     def pool(self, images: Mapping[str, Tensor]) -> Tensor:
         """One vector (U, F) for each image; zeros for a missing one."""

@@ -1,23 +1,34 @@
 """DualVD, and the ablations of its Table 3. An architecture is a choice of views."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-from fairseq.dataclass import FairseqDataclass
 from fairseq.models import register_model
 from torch import Tensor
 
+from mmdial_fairseq.backbones.post_norm import load_encoder
+from mmdial_fairseq.backbones.pretrained import ENCODERS
+from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.models.base import DialogModel, option
+from mmdial_fairseq.models.base import DialogModel, PretrainedConfig, option
+from mmdial_fairseq.models.transformer_config import EncoderConfig, build_encoder
 from mmdial_fairseq.modules.dualvd.inputs import DialogInputs, Options, PrefixTree
 from mmdial_fairseq.modules.dualvd.late_fusion import LateFusionEncoder, score_options
 from mmdial_fairseq.modules.dualvd.neighbours import RelationNeighbours, UnlabelledNeighbours
 from mmdial_fairseq.modules.dualvd.semantic import GlobalCaption, LocalCaptions, SemanticModule
-from mmdial_fairseq.modules.dualvd.sentences import SentenceLSTM, TreeLSTM, WordEmbedding
+from mmdial_fairseq.modules.dualvd.sentences import (
+    PooledSentences,
+    SentenceEncoder,
+    SentenceLSTM,
+    TreeLSTM,
+    WordEmbedding,
+)
 from mmdial_fairseq.modules.dualvd.view import Sizes, View
 from mmdial_fairseq.modules.dualvd.visual import AttendedObjects, AveragedNeighbours, VisualModule
+from mmdial_fairseq.modules.transformer.encoder import FusingEncoder
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +45,7 @@ LACKING = {
 
 
 @dataclass
-class DualVDConfig(FairseqDataclass):
+class DualVDConfig(PretrainedConfig):
     hidden_dim: int = option(512, "width of the LSTMs, and of what they are fused with")
     embed_dim: int | None = option(
         None, "width of the trained word vectors (default: that of DATA's GloVe table, or 300)"
@@ -47,6 +58,7 @@ class DualVDConfig(FairseqDataclass):
 class DualVD(DialogModel):
     task_name = "visdial"
     criterions = ("dualvd_ranking",)
+    families = ENCODERS
     uses_elmo: ClassVar[bool] = True
 
     @staticmethod
@@ -54,35 +66,53 @@ class DualVD(DialogModel):
         """A visual and a semantic view, in that order, or one view alone."""
         return [VisualModule(sizes, RelationNeighbours(sizes)), SemanticModule(sizes)]
 
-    def __init__(self, embed: WordEmbedding, sizes: Sizes) -> None:
+    def __init__(self, embed: Any, sizes: Sizes) -> None:
+        """`embed` is a `WordEmbedding`, or a pretrained encoder."""
         super().__init__()
         views = self.views(sizes)
         self.needs = tuple(sorted({name for view in views for name in view.needs}))
         self.embed = embed
         self.encoder = LateFusionEncoder(sizes, views)
-        self.answer_lstm = TreeLSTM(sizes.word, sizes.hidden, sizes.lstm_layers, sizes.dropout)
+        self.answer_lstm = (
+            TreeLSTM(sizes.word, sizes.hidden, sizes.lstm_layers, sizes.dropout)
+            if isinstance(embed, WordEmbedding)
+            else PooledSentences(sizes.word, sizes.hidden)
+        )
 
     @classmethod
     def build_model(cls, cfg: DualVDConfig, task: Any) -> DualVD:
         metadata = task.metadata
-        glove_width = metadata.extra["word_vectors"].get("glove")
-        width = cfg.embed_dim or glove_width or GLOVE_WIDTH
-        if glove_width not in (None, width):
-            raise InputError(f"DATA's GloVe vectors are {glove_width} wide. Leave out --embed-dim.")
-        if cfg.hidden_dim < 4 or cfg.lstm_layers < 1:
-            raise InputError("--hidden-dim must be 4 or more, and --lstm-layers 1 or more.")
-        elmo_width = metadata.extra["word_vectors"].get("elmo", 0) if cls.uses_elmo else 0
-        embed = WordEmbedding(len(metadata.vocabulary), width, elmo_width)
         hidden, layers, dropout = cfg.hidden_dim, cfg.lstm_layers, cfg.dropout
-        lstm = partial(SentenceLSTM, embed.width, hidden, layers, dropout)
+        if hidden < 4 or layers < 1:
+            raise InputError("--hidden-dim must be 4 or more, and --lstm-layers 1 or more.")
+        embed: WordEmbedding | FusingEncoder
+        sentences: Callable[[], SentenceEncoder]
+        if metadata.pretrained:
+            embed = build_encoder(EncoderConfig(), metadata)
+            sentences = partial(PooledSentences, embed.width, hidden)
+        else:
+            embed = cls._word_embedding(cfg, metadata)
+            sentences = partial(SentenceLSTM, embed.width, hidden, layers, dropout)
         widths = _Widths(metadata.widths)
-        model = cls(embed, Sizes(hidden, layers, dropout, embed.width, widths, lstm))
+        model = cls(embed, Sizes(hidden, layers, dropout, embed.width, widths, sentences))
         for name in model.needs:
             if name in LACKING and name not in metadata.widths:
                 raise _lacking(name)
         if "boxes" in model.needs and "relations" not in metadata.widths:
             logger.info("relations: learned from the boxes' geometry, as the features have none")
         return model
+
+    @classmethod
+    def _word_embedding(cls, cfg: DualVDConfig, metadata: Metadata) -> WordEmbedding:
+        glove_width = metadata.extra["word_vectors"].get("glove")
+        width = cfg.embed_dim or glove_width or GLOVE_WIDTH
+        if glove_width not in (None, width):
+            raise InputError(f"DATA's GloVe vectors are {glove_width} wide. Leave out --embed-dim.")
+        elmo_width = metadata.extra["word_vectors"].get("elmo", 0) if cls.uses_elmo else 0
+        return WordEmbedding(len(metadata.vocabulary), width, elmo_width)
+
+    def load_pretrained(self, model: Any) -> None:
+        load_encoder(self.embed, model)
 
     def start_from(self, arch: str) -> None:
         raise InputError(f"{self.arch} cannot start from a {arch} checkpoint. Use --arch {arch}.")

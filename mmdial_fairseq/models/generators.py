@@ -8,16 +8,17 @@ import torch
 from fairseq.models import ARCH_MODEL_REGISTRY, register_model
 from torch import Tensor
 
-from mmdial_fairseq.backbones.base import Backbone
-from mmdial_fairseq.backbones.native import NativeBackbone
+from mmdial_fairseq.backbones.pretrained import GENERATORS
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.data.openvidial.examples import Episodes
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel
-from mmdial_fairseq.models.transformer_config import EncoderDecoderConfig, build_encoder, stack_size
-from mmdial_fairseq.modules.transformer.decoder import Decoder
-from mmdial_fairseq.modules.transformer.embeddings import Embedding
+from mmdial_fairseq.models.transformer_config import (
+    EncoderDecoderConfig,
+    build_backbone,
+    longest_input,
+)
 from mmdial_fairseq.modules.transformer.fusion import CoarseFusion, FineFusion, Fusion
 from mmdial_fairseq.modules.transformer.packing import Packing
 
@@ -34,23 +35,21 @@ class Generator(DialogModel):
 
     task_name = "openvidial"
     criterions = ("cross_entropy", "label_smoothed_cross_entropy")
+    families = GENERATORS
     fusion: ClassVar[type[Fusion]] = Fusion
 
     def __init__(self, cfg: EncoderDecoderConfig, metadata: Metadata) -> None:
         super().__init__()
         self.needs = self.fusion.needs
-        encoder = build_encoder(cfg, metadata, self.fusion)
-        size = stack_size(cfg, "decoder")
-        if cfg.share_all_embeddings and size.width != cfg.encoder_embed_dim:
-            raise InputError("--share-all-embeddings needs an encoder and a decoder of one width.")
-        shared = cfg.share_all_embeddings
-        words = encoder.words if shared else Embedding(len(metadata.vocabulary), size.width)
-        tied = shared or cfg.share_decoder_input_output_embed
-        decoder = Decoder(size, words, cfg.encoder_embed_dim, tied=tied)
-        self.backbone: Backbone[Any] = NativeBackbone(encoder, decoder, metadata.tokenizer.start)
-        self.encoder, self.decoder = encoder, decoder  # as checkpoints name their weights
-        self.limits = (cfg.max_source_positions, cfg.max_target_positions)
-        self._new_fusion = False
+        self.backbone = build_backbone(cfg, metadata, self.fusion)
+        self.encoder, self.decoder = self.backbone.encoder, self.backbone.decoder  # the weights
+        self.limits = (
+            longest_input(cfg.max_source_positions, metadata),
+            longest_input(cfg.max_target_positions, metadata),
+        )
+
+    def load_pretrained(self, model: Any) -> None:
+        self.backbone.load(model)
 
     def examples(self, episodes: Episodes) -> ReplyDataset:
         return episodes.replies()
@@ -92,15 +91,7 @@ class Generator(DialogModel):
         if not issubclass(ARCH_MODEL_REGISTRY.get(arch, object), Generator):
             super().start_from(arch)
         logger.info(f"fine-tuning from {arch}: the fusion of images starts afresh")
-        self._new_fusion = True
-
-    def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
-        if self._new_fusion:
-            prefix = "encoder.fusion."
-            for key in [key for key in state_dict if key.startswith(prefix)]:
-                del state_dict[key]
-            state_dict.update(self.encoder.fusion.state_dict(prefix=prefix))
-            self._new_fusion = False
+        self.take_only("encoder", "decoder")
 
 
 @register_model("no_visual", dataclass=EncoderDecoderConfig)

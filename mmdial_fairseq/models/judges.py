@@ -6,9 +6,11 @@ from typing import Any, ClassVar
 from fairseq.models import register_model
 from torch import Tensor, nn
 
+from mmdial_fairseq.backbones.post_norm import load_encoder
+from mmdial_fairseq.backbones.pretrained import ENCODERS
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.models.base import DialogModel, option
-from mmdial_fairseq.models.transformer_config import EncoderConfig, build_encoder
+from mmdial_fairseq.models.transformer_config import EncoderConfig, build_encoder, longest_input
 from mmdial_fairseq.modules.transformer.embeddings import Marker
 from mmdial_fairseq.modules.transformer.encoder import Encoder
 from mmdial_fairseq.modules.transformer.fusion import CoarseFusion, FineFusion, Fusion, Text
@@ -47,14 +49,18 @@ class JudgeEncoder(Encoder):
 class Judge(DialogModel):
     task_name = "adversarial"
     criterions = ("human_or_generated",)
+    families = ENCODERS
     fusion: ClassVar[type[Fusion]] = Fusion
 
     def __init__(self, cfg: JudgeConfig, metadata: Metadata) -> None:
         super().__init__()
         self.needs = self.fusion.needs
         self.encoder = build_encoder(cfg, metadata, self.fusion, JudgeEncoder)
-        self.output = nn.Linear(cfg.encoder_embed_dim, 1)
-        self.limit = cfg.max_source_positions
+        self.output = nn.Linear(self.encoder.width, 1)
+        self.limit = longest_input(cfg.max_source_positions, metadata)
+
+    def load_pretrained(self, model: Any) -> None:
+        load_encoder(self.encoder, model)
 
     def max_positions(self) -> tuple[int, int]:
         """Of the context, and of the reply that follows it."""

@@ -1,21 +1,25 @@
-"""fairseq's transformer flags, with the paper's sizes as defaults."""
+"""fairseq's transformer flags, with the paper's sizes as defaults, and the models they build."""
 
 from dataclasses import dataclass
 from typing import Any
 
-from fairseq.dataclass import FairseqDataclass
-
+from mmdial_fairseq.backbones import post_norm
+from mmdial_fairseq.backbones.base import Backbone
+from mmdial_fairseq.backbones.native import NativeBackbone
+from mmdial_fairseq.backbones.pretrained import ENCODERS, GENERATORS, require_family
+from mmdial_fairseq.backbones.wrapped import CausalBackbone, T5Backbone
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.models.base import option
+from mmdial_fairseq.models.base import PretrainedConfig, option
+from mmdial_fairseq.modules.transformer.decoder import Decoder
 from mmdial_fairseq.modules.transformer.embeddings import Embedding
-from mmdial_fairseq.modules.transformer.encoder import Encoder
+from mmdial_fairseq.modules.transformer.encoder import Encoder, FusingEncoder
 from mmdial_fairseq.modules.transformer.fusion import Fusion
 from mmdial_fairseq.modules.transformer.layers import ACTIVATIONS, StackSize
 
 
 @dataclass
-class EncoderConfig(FairseqDataclass):
+class EncoderConfig(PretrainedConfig):
     encoder_embed_dim: int = option(512, "width of the encoder")
     encoder_ffn_embed_dim: int = option(2048, "width of the encoder's feed-forward layers")
     encoder_layers: int = option(3, "number of encoder layers")
@@ -29,6 +33,7 @@ class EncoderConfig(FairseqDataclass):
     dropout: float = option(0.1, "dropout on embeddings and on each block's output")
     attention_dropout: float = option(0.0, "dropout on attention weights")
     activation_dropout: float = option(0.0, "dropout inside the feed-forward layers")
+    image_dropout: float = option(0.3, "with --pretrained, the share of images hidden in training")
 
 
 @dataclass
@@ -77,8 +82,37 @@ def build_encoder(
     metadata: Metadata,
     fusion: type[Fusion] = Fusion,
     kind: type[Encoder] = Encoder,
-) -> Encoder:
+) -> FusingEncoder:
+    """`kind` is for an encoder that starts from nothing."""
+    if pretrained := metadata.pretrained:
+        require_family(pretrained["name"], pretrained["config"]["model_type"], ENCODERS)
+        return post_norm.build_encoder(cfg, metadata, fusion)
     size, tokenizer = stack_size(cfg, "encoder"), metadata.tokenizer
     widths = {name: metadata.width(name) for name in fusion.needs}
     words = Embedding(len(metadata.vocabulary), size.width)
     return kind(size, words, fusion(widths, size.width), pad=tokenizer.pad, eos=tokenizer.eos)
+
+
+def longest_input(flag: int, metadata: Metadata) -> int:
+    """A pretrained model may have fewer positions than the flag asks for."""
+    config = metadata.pretrained.get("config", {})
+    return min(flag, config.get("max_position_embeddings", flag))
+
+
+def build_backbone(
+    cfg: EncoderDecoderConfig, metadata: Metadata, fusion: type[Fusion]
+) -> Backbone[Any]:
+    if pretrained := metadata.pretrained:
+        family = pretrained["config"]["model_type"]
+        require_family(pretrained["name"], family, GENERATORS)
+        kinds = {"bart": post_norm.BartBackbone, "t5": T5Backbone, "llama": CausalBackbone}
+        return kinds[family](cfg, metadata, fusion)
+    encoder = build_encoder(cfg, metadata, fusion)
+    size = stack_size(cfg, "decoder")
+    if cfg.share_all_embeddings and size.width != cfg.encoder_embed_dim:
+        raise InputError("--share-all-embeddings needs an encoder and a decoder of one width.")
+    shared = cfg.share_all_embeddings
+    words = encoder.words if shared else Embedding(len(metadata.vocabulary), size.width)
+    tied = shared or cfg.share_decoder_input_output_embed
+    decoder = Decoder(size, words, cfg.encoder_embed_dim, tied=tied)
+    return NativeBackbone(encoder, decoder, metadata.tokenizer.start)

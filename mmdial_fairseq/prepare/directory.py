@@ -70,4 +70,6 @@ def checkpoint_vocabulary(path: Path, task: str) -> Vocabulary:
     metadata = Metadata.read(path)
     if metadata.task != task:
         raise InputError(f"{path} is for --task {metadata.task}, not {task}.")
+    if metadata.pretrained:
+        raise InputError(f"{path} is pretrained, so it reads any DATA. Leave out --tokenizer-from.")
     return metadata.vocabulary

@@ -15,6 +15,7 @@ from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq.tasks import TASK_REGISTRY, FairseqTask
 from omegaconf import II, MISSING, DictConfig, open_dict
 
+from mmdial_fairseq.backbones.pretrained import open_pretrained
 from mmdial_fairseq.checkpoint.inputs import Inputs
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.checkpoint.resuming import StartingCheckpoint
@@ -26,6 +27,8 @@ from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel, option
 from mmdial_fairseq.runtime.cpu import keep_few_kernels, keep_freed_memory
 from mmdial_fairseq.runtime.precision import Precision
+
+_SIZE_FLAGS = ("encoder_", "decoder_", "share_", "activation_fn", "embed_dim", "lstm_layers")
 
 
 @dataclass
@@ -85,7 +88,7 @@ class DialogTask(FairseqTask):
         run.checkpoint.load_checkpoint_on_all_dp_ranks = True
         if self.start:
             vocabulary = self.inputs.manifest.vocabulary
-            self.start.metadata.require_vocabulary(vocabulary, self.start.path, self.cfg.data)
+            self.start.metadata.require_readable(vocabulary, self.start.path, self.cfg.data)
             self.start.fill_in(run, self.training_flags)
             self.cfg.update({name: run.task[name] for name in self.training_flags})
             self.inputs.saved = self.start.metadata
@@ -143,14 +146,30 @@ class DialogTask(FairseqTask):
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> DialogModel:
         arch, saved = _choice(cfg, "arch"), self.inputs.saved
         self._require_own(arch)
-        self.metadata = saved if from_checkpoint and saved else self.describe_data()
+        self.metadata, source = saved if from_checkpoint and saved else self.describe_data(), None
+        if name := getattr(cfg, "pretrained", None):
+            self._refuse_sizes(cfg)
+            if saved:  # the weights are the checkpoint's, so the hub is not asked
+                self.metadata = self.metadata.with_pretrained(saved.vocabulary, saved.pretrained)
+            else:
+                families = ARCH_MODEL_REGISTRY[arch].families
+                source, self.metadata = open_pretrained(name, families, self.metadata)
         model = super().build_model(cfg, from_checkpoint)
+        if source:
+            model.load_pretrained(source)
         model.arch, model.metadata = arch, self.metadata.only(model.needs)
         self.metadata = model.metadata
         self.inputs.models.append(model)
         if self.start:
             self.start.require_fit(model, self.inputs.feature_files(self.train_split))
         return model
+
+    def _refuse_sizes(self, cfg: Any) -> None:
+        given = (self.cfg.given_flags or "").split(",") if self.mode is Mode.TRAIN else []
+        for name in given:
+            if name.startswith(_SIZE_FLAGS) and hasattr(cfg, name):
+                flag = name.replace("_", "-")
+                raise InputError(f"--pretrained decides the model's shape. Leave out --{flag}.")
 
     def _require_own(self, arch: str) -> None:
         tasks = {name: getattr(m, "task_name", None) for name, m in ARCH_MODEL_REGISTRY.items()}

@@ -12,6 +12,8 @@ from fairseq.tasks import register_task
 from omegaconf import II, DictConfig
 from torch import Tensor
 
+from mmdial_fairseq.checkpoint.metadata import Metadata
+from mmdial_fairseq.compat.checkpoints import first_checkpoint
 from mmdial_fairseq.compat.commands import Mode
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.openvidial.directory import TASK, by_position, load_turns, open_directory
@@ -20,14 +22,14 @@ from mmdial_fairseq.data.openvidial.replies import InteractiveDataset, encode_co
 from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel, option
-from mmdial_fairseq.models.generators import require_generators
+from mmdial_fairseq.models.generators import Generator, require_generators
 from mmdial_fairseq.scoring.nbest import NBestWriter, data_digest, system_digest
 from mmdial_fairseq.scoring.reranking import RerankedSearch, Reranker
 from mmdial_fairseq.search.beam import BeamSearch, Search
 from mmdial_fairseq.search.flags import check_language_model, check_search_flags
 from mmdial_fairseq.tasks import summaries
 from mmdial_fairseq.tasks.base import DialogConfig, DialogTask
-from mmdial_fairseq.text.tokenizers import JoinedPieces, Tokenizer
+from mmdial_fairseq.text.tokenizers import JoinedPieces, Pretrained, Tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +88,7 @@ class OpenViDialTask(DialogTask):
     }
     training_flags = ("negatives", "eval_bleu_args", "beam_stop")
     metrics: ClassVar = {
-        **dict.fromkeys(("loss", "ppl", "nll_loss"), False),
+        **dict.fromkeys(("loss", "ppl", "nll_loss", "bits_per_reply"), False),
         **dict.fromkeys(("accuracy", *summaries.BLEU_ORDERS), True),
     }
 
@@ -95,6 +97,8 @@ class OpenViDialTask(DialogTask):
         for name, least in {"max_src_sent": 0, "max_obj": 1, "negatives": 1, "mi_nbest": 1}.items():
             if getattr(cfg, name) is not None and getattr(cfg, name) < least:
                 raise InputError(f"--{name.replace('_', '-')} must be {least} or more.")
+        if run and mode is Mode.GENERATE:  # fairseq asks for the dictionary before it loads a model
+            self.inputs.saved = Metadata.read(first_checkpoint(run))
         if run and run.generation.lm_path:
             check_language_model(run.generation.lm_path, len(self.tokenizer.vocabulary))
 
@@ -109,6 +113,8 @@ class OpenViDialTask(DialogTask):
 
     def build_bpe(self, args: Any) -> Any:
         """DATA's own tokenizer, so that no --bpe flag is needed."""
+        if self.tokenizer.vocabulary.pretrained:
+            return None  # its dictionary prints plain text
         joined = self.cfg.post_process == self.tokenizer.vocabulary.tokenizer == "sentencepiece"
         return JoinedPieces(self.tokenizer.vocabulary) if joined else self.tokenizer
 
@@ -120,7 +126,7 @@ class OpenViDialTask(DialogTask):
 
     def episodes(self, turns: Turns, images: TurnImages, *, training: bool = False) -> Episodes:
         return Episodes(
-            turns,
+            turns.tokenized_by(self.tokenizer),
             images,
             max_turns=self.inputs.setting("max_src_sent"),
             max_positions=min(model.max_positions()[0] for model in self.inputs.models),
@@ -173,7 +179,7 @@ class OpenViDialTask(DialogTask):
     def logged_metrics(self, run: DictConfig) -> list[str]:
         if run.criterion._name == "negative_sampling":
             return ["loss", "accuracy"]
-        logged = ["loss", "ppl"]
+        logged = ["loss", "ppl", "bits_per_reply"]
         if run.criterion._name == "label_smoothed_cross_entropy" or run.optimization.sentence_avg:
             logged.append("nll_loss")
         if getattr(run.criterion, "report_accuracy", False):
@@ -195,6 +201,8 @@ class OpenViDialTask(DialogTask):
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         super().reduce_metrics(logging_outputs, criterion)
         summaries.reduce_bleu(logging_outputs)
+        if type(criterion) in map(CRITERION_REGISTRY.get, Generator.criterions):
+            summaries.reduce_bits(logging_outputs)
 
     # Generating
 
@@ -244,6 +252,14 @@ class OpenViDialTask(DialogTask):
             expected = len(self.batching.select(np.arange(len(dataset))))
             writer = NBestWriter(path, dataset, shared, expected)
         return RerankedSearch(search, reranker, dataset, images, writer)
+
+    def inference_step(self, generator: Any, models: Any, sample: Any, **options: Any) -> Any:
+        lists = super().inference_step(generator, models, sample, **options)
+        if self.mode is Mode.GENERATE and isinstance(self.tokenizer, Pretrained):
+            for dataset in self.datasets.values():  # fairseq-generate prints these next
+                texts = dataset.verbatim(sample["id"].cpu().numpy(), self.tokenizer)
+                sample["net_input"]["src_tokens"], sample["target"] = texts
+        return lists
 
     def _origin(self, flags: Any, reranker: Reranker | None, turns: Turns) -> dict[str, str]:
         """What tells this run's output from another system's, and from that for other data."""

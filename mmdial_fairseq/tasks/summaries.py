@@ -1,10 +1,11 @@
-"""The scores that fairseq's commands print: `--eval-bleu`, and fairseq-generate's last line.
+"""The scores that fairseq's commands print, in validation and in fairseq-generate's last line.
 
 fairseq's own last line is a BLEU over subword pieces, whatever the task.
 """
 
 import json
 import logging
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -94,3 +95,10 @@ def reduce_bleu(logs: list[dict[str, Any]]) -> None:
 
 def _from_meters(order: int, meters: Any) -> float:
     return round(bleu(np.array([meters[key].sum for key in _KEYS]), order), 2)
+
+
+def reduce_bits(logs: list[dict[str, Any]]) -> None:
+    """Unlike a loss for each token, this compares models that have different vocabularies."""
+    nats = sum(float(log.get("nll_loss", log.get("loss", 0))) for log in logs)
+    if replies := int(sum(log.get("nsentences", 0) for log in logs)):
+        metrics.log_scalar("bits_per_reply", nats / replies / math.log(2), replies, round=3)

@@ -78,7 +78,7 @@ class VisDialTask(DialogTask):
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         model: Any = super().build_model(cfg, from_checkpoint)
-        if self.inputs.saved is None:
+        if self.inputs.saved is None and not model.metadata.pretrained:
             tables = {
                 name: torch.tensor(load_vectors(self.inputs.manifest, name))
                 for name in model.metadata.extra["word_vectors"]
@@ -117,6 +117,8 @@ class VisDialTask(DialogTask):
             )
         corpus = load_corpus(self.inputs.manifest, split)
         dialogs = corpus.dialogs
+        if self.inputs.tokenizer.vocabulary.pretrained:
+            corpus = Corpus.encode(dialogs, self.inputs.tokenizer)
         files = self.inputs.feature_files(split)
         regions = split_regions(self.inputs.manifest, split, files, dialogs.image_ids)
         dataset = self.dataset_of(corpus, regions.read)

@@ -1,6 +1,7 @@
 """Between plain text and a vocabulary's symbols."""
 
 import io
+import json
 import re
 import unicodedata
 from abc import ABC, abstractmethod
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import regex
 
-from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.errors import InputError, require_extra
 from mmdial_fairseq.text.scripts import CHARACTER
 from mmdial_fairseq.text.vocabulary import SEPARATOR, Vocabulary
 
@@ -33,7 +34,7 @@ class Tokenizer(ABC):
 
     @staticmethod
     def of(vocabulary: Vocabulary) -> Tokenizer:
-        kinds = {"sentencepiece": SentencePiece, "moses-bpe": MosesBpe}
+        kinds = {"sentencepiece": SentencePiece, "moses-bpe": MosesBpe, "pretrained": Pretrained}
         return kinds.get(vocabulary.tokenizer, Words)(vocabulary)
 
     @abstractmethod
@@ -139,6 +140,48 @@ class MosesBpe(Tokenizer):
     def join(self, symbols: list[str]) -> str:
         words = f"{' '.join(symbols)} ".replace("@@ ", "").split()
         return self._detokenizer.detokenize(words)
+
+
+class Pretrained(Tokenizer):
+    """A Hugging Face tokenizer. The vocabulary's model is its JSON, with our special ids."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        require_extra("tokenizers")
+        import tokenizers
+
+        super().__init__(vocabulary)
+        stored = json.loads(vocabulary.model)
+        self.bos, self.pad, self.eos, self.unk, self.start = stored["ids"]
+        self._model = tokenizers.Tokenizer.from_str(stored["tokenizer"])
+        self._model.no_padding()
+        self._model.no_truncation()
+        self._model.encode_special_tokens = True  # a typed "</s>" stays text
+
+    def split(self, text: str) -> list[str]:
+        return [self.vocabulary.symbols[i] for i in self.to_ids([text])[0][:-1]]
+
+    def to_ids(self, texts: list[str]) -> list[list[int]]:
+        found = self._model.encode_batch_fast(list(map(tidy, texts)), add_special_tokens=False)
+        marks = self.pad, self.eos  # a unigram model can still find these inside a text
+        return [[*(self.unk if i in marks else i for i in each.ids), self.eos] for each in found]
+
+    def join(self, symbols: list[str]) -> str:
+        return self.to_text(self.lookup(symbols))
+
+    def to_text(self, ids: Iterable[int]) -> str:
+        ids, size = list(ids), len(self.vocabulary)
+        verbatim = "".join(chr(i - size) for i in ids if i >= size)
+        return verbatim or _harmless(tidy(self._model.decode(ids)))
+
+    def verbatim(self, text: str) -> list[int]:
+        """Ids beyond the vocabulary that print as this text, even where tokenizing loses some."""
+        return [*(len(self.vocabulary) + ord(character) for character in text), self.eos]
+
+    @cached_property
+    def dictionary(self) -> Dictionary:
+        from mmdial_fairseq.compat.dictionary import TextDictionary  # imports fairseq
+
+        return TextDictionary(self, SEPARATOR)
 
 
 class Words(Tokenizer):

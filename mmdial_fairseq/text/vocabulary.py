@@ -14,13 +14,19 @@ DICTIONARY = "dict.txt"
 
 @dataclass(frozen=True)
 class Vocabulary:
-    symbols: tuple[str, ...]  # the specials first
-    tokenizer: str  # "sentencepiece", "moses-bpe" (OpenViDial's own), "unicode-words" or "words"
-    model: bytes = b""  # the sentencepiece model or the BPE codes
+    symbols: tuple[str, ...]  # our own begin with the specials
+    # "sentencepiece", "moses-bpe" (OpenViDial's own), "unicode-words", "words" or "pretrained"
+    tokenizer: str
+    model: bytes = b""  # the sentencepiece model, the BPE codes, or a pretrained tokenizer
     pretokenized: bool = False  # the text was split into words before we saw it
 
     def __len__(self) -> int:
         return len(self.symbols)
+
+    @property
+    def pretrained(self) -> bool:
+        """Such a vocabulary comes with its model, and DATA's text is tokenized again for it."""
+        return self.tokenizer == "pretrained"
 
     @functools.cached_property
     def checksum(self) -> int:

@@ -306,3 +306,25 @@ def test_a_broken_time_is_not_taken_for_speech(tmp_path, rest):
     path.write_text(f"1\n00:00:01,000 --> 00:00:02,000\n10:30\n\n2\n{rest}")
     with pytest.raises(InputError, match=r"film\.srt, line 6: expected two whole times"):
         read_cues(path)
+
+
+def test_logs_named_for_splits_keep_them_and_a_photo_is_stored_once(mmdial, tmp_path):
+    logs, raw = tmp_path / "logs", tmp_path / "raw"
+    logs.mkdir()
+    picture(0).save(logs / "a.jpg")
+    for name in ("train", "Dev", "unseen"):
+        turns = [{"text": name, "image": "a.jpg"}, {"text": "Yes.", "image": "a.jpg"}]
+        (logs / f"{name}.jsonl").write_text(json.dumps(turns))
+
+    mmdial("ingest", logs, raw)
+
+    texts = {path.name: path.read_text().split()[0] for path in raw.glob("*.origin.txt")}
+    assert texts == {
+        "train.origin.txt": "train",
+        "valid.origin.txt": "Dev",
+        "unseen.origin.txt": "unseen",
+    }
+    assert [path.stat().st_nlink for path in raw.glob("*_images/*.jpg")] == [6] * 6
+
+    mmdial("ingest", logs, raw, "--overwrite --split-by episode")
+    assert not list(raw.glob("unseen*")) and (raw / "test.origin.txt").exists()

@@ -10,8 +10,8 @@ import torchvision
 import transformers
 from torchvision.ops import box_convert, box_iou
 
+from mmdial_fairseq.features.compute import Compute
 from mmdial_fairseq.features.extractors import build_extractor
-from mmdial_fairseq.features.pretrained import Compute
 from mmdial_fairseq.features.settings import RegionSettings
 from tests.vision.corpora import contents, picture
 
@@ -66,3 +66,33 @@ def test_loading_leaves_the_callers_random_state_and_logging_alone(models, capfd
     assert torch.equal(torch.get_rng_state(), state)
     assert transformers.logging.get_verbosity() == transformers.logging.WARNING
     assert transformers.logging.is_progress_bar_enabled()
+
+
+def test_a_vision_encoder_of_transformers_gives_its_own_states(mmdial, tmp_path):
+    torch.manual_seed(0)
+    shape = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    model = transformers.ViTModel(transformers.ViTConfig(image_size=32, **shape)).eval()
+    processor = transformers.ViTImageProcessor(size={"height": 32, "width": 32})
+    for part in (model, processor):
+        part.save_pretrained(tmp_path / "vit")
+    image = picture(0).resize((32, 32))
+    image.save(tmp_path / "0.png")
+    flags = ("--features --precision fp32 --backbone", tmp_path / "vit")
+    mmdial("extract", tmp_path, *flags, "--out", tmp_path / "a.h5")
+    with torch.no_grad():
+        expected = model(**processor(image, return_tensors="pt")).last_hidden_state[:, 1:].mean(1)
+    np.testing.assert_allclose(contents(tmp_path / "a.h5")["features"], expected, atol=2e-3)
+
+
+def test_a_vision_language_model_is_a_backbone_and_a_captioner(mmdial, real_data, tmp_path):
+    lines = (real_data / "coco" / "captions.jsonl").read_text().splitlines()
+    photo = next(
+        p for p in map(json.loads, lines) if [b["category"] for b in p["boxes"]] == ["zebra"]
+    )
+    shutil.copy(real_data / "coco" / photo["file"], tmp_path)
+    name = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    flags = f"--backbone {name} --captioner {name} --max-objects 1 --detector-size 200"
+    mmdial("extract", tmp_path, flags, "--out", tmp_path / "a.h5")
+    rows = contents(tmp_path / "a.h5")
+    assert rows["features"].shape == (1, 1, 576)
+    assert b"zebra" in rows["captions"][0, 0].lower()

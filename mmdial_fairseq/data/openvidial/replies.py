@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mmdial_fairseq.console import stdin_line
 from mmdial_fairseq.data.openvidial.turns import TurnDataset, TurnImages, Turns
-from mmdial_fairseq.text.tokenizers import Tokenizer
+from mmdial_fairseq.text.tokenizers import Pretrained, Tokenizer
 from mmdial_fairseq.text.vocabulary import SEPARATOR
 
 _MARKERS = 3  # at most: [CLS], and [EOI] or the reply's image and its [SEP]
@@ -107,6 +107,14 @@ class ReplyDataset(TurnDataset):
         context = self.turns.joined(self.first[indices], reply, self.room)
         return context, self.turns.joined(reply, reply + 1)
 
+    def verbatim(self, indices: np.ndarray, tokenizer: Pretrained) -> tuple[Tensor, Tensor]:
+        """`texts`, in ids that print as DATA has them."""
+        ranges = [range(self.first[i], self.positions[i] + 1) for i in indices]
+        episodes = [[tokenizer.verbatim(self.turns.text(p)) for p in each] for each in ranges]
+        turns = Turns.from_episodes(episodes, tokenizer)
+        reply = np.cumsum(turns.episode_sizes) - 1
+        return turns.joined(turns.opening[reply], reply), turns.joined(reply, reply + 1)
+
 
 class BackwardDataset(ReplyDataset):
     """The same pairs of turns the other way round: from the reply to the turn before it."""
@@ -117,6 +125,10 @@ class BackwardDataset(ReplyDataset):
 
     def texts(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
         previous, reply = super().texts(indices)
+        return reply, previous
+
+    def verbatim(self, indices: np.ndarray, tokenizer: Pretrained) -> tuple[Tensor, Tensor]:
+        previous, reply = super().verbatim(indices, tokenizer)
         return reply, previous
 
 

@@ -6,6 +6,7 @@ A turn's *position* is its place when the episodes are laid end to end.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import batched, chain
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,11 @@ from torch import Tensor
 from mmdial_fairseq.console import track
 from mmdial_fairseq.data.dataset import SizedDataset, on_device_of
 from mmdial_fairseq.data.features import FeatureStore
-from mmdial_fairseq.data.ragged import Ragged
+from mmdial_fairseq.data.ragged import Ragged, offsets_of
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.text.tokenizers import Tokenizer
+
+_TURNS_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Turns(Ragged):
     tokenizer: Tokenizer
     ids: np.ndarray  # by position: the turn's id in RAW
     episode_sizes: np.ndarray
+    original: Turns | None = None  # as DATA has them, if these are tokenized again
 
     @classmethod
     def from_episodes(
@@ -36,7 +40,20 @@ class Turns(Ragged):
         sizes = np.array([len(episode) for episode in episodes])
         return cls(text.values, text.offsets, tokenizer, np.arange(len(text)), sizes)
 
+    def tokenized_by(self, tokenizer: Tokenizer) -> Turns:
+        if not tokenizer.vocabulary.pretrained or self.tokenizer.vocabulary.pretrained:
+            return self
+        values, lengths = [], []
+        for positions in batched(range(len(self)), _TURNS_AT_ONCE, strict=False):
+            rows = tokenizer.to_ids(list(map(self.text, positions)))
+            values.append(np.fromiter(chain.from_iterable(rows), np.int32))
+            lengths += map(len, rows)
+        text = np.concatenate(values), offsets_of(lengths)
+        return Turns(*text, tokenizer, self.ids, self.episode_sizes, self)
+
     def text(self, position: int) -> str:
+        if self.original:
+            return self.original.text(position)
         return self.tokenizer.to_text(self[position].tolist())
 
     @cached_property

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from mmdial_fairseq.modules.dropout import Dropout
 from mmdial_fairseq.modules.dualvd.inputs import PrefixTree, Sentences
+from mmdial_fairseq.modules.transformer.encoder import FusingEncoder
 from mmdial_fairseq.runtime.linear import Linear, linear
 
 
@@ -109,3 +110,49 @@ def _step(gates: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor]:
     written = write.sigmoid() * candidate.tanh()
     memory = written if memory is None else torch.addcmul(written, keep.sigmoid(), memory)
     return show.sigmoid() * memory.tanh(), memory
+
+
+class PooledSentences(nn.Module):
+    """The mean of a pretrained encoder's states. That encoder is `embed`, which all roles share."""
+
+    def __init__(self, input_width: int, width: int) -> None:
+        super().__init__()
+        self.project = Linear(input_width, width)
+
+    def encode(self, sentences: Sentences, embed: FusingEncoder) -> Tensor:
+        lengths = sentences["lengths"]
+        real = lengths.flatten().nonzero()[:, 0]  # the others are padding, and are masked later
+        vectors = self.project.weight.new_zeros(lengths.numel(), self.project.in_features)
+        if len(real):
+            tokens = sentences["tokens"].flatten(0, -2)[real]
+            vectors = vectors.index_copy(0, real, _mean(embed, tokens, lengths.flatten()[real]))
+        return self.project(vectors).view(*lengths.shape, -1)
+
+    def encode_prefixes(self, tokens: Tensor, lengths: Tensor, embed: FusingEncoder) -> Tensor:
+        """Each beginning is read on its own, since this encoder also looks ahead."""
+        repeated = tokens[:, None].expand(-1, lengths.size(1), -1)
+        return self.encode(Sentences(tokens=repeated, lengths=lengths), embed)
+
+    def forward(self, tree: PrefixTree, embed: FusingEncoder) -> Tensor:
+        """A vector for each sentence of the tree, (A, H)."""
+        depth, paths = len(tree["node_counts"]), []
+        path = tree["words"].new_zeros(1, 0)
+        for words, fork, parent in zip(
+            tree["words"][tree["node_words"]].split(tree["node_counts"]),
+            tree["forks"].split(tree["fork_counts"]),
+            tree["node_forks"].split(tree["node_counts"]),
+            strict=True,
+        ):
+            path = torch.cat([path[fork[parent]], words[:, None]], 1)
+            paths.append(nn.functional.pad(path, (0, depth - path.size(1)), value=embed.pad))
+        tokens = torch.cat(paths)[tree["ends"]]
+        return self.encode(Sentences(tokens=tokens, lengths=(tokens != embed.pad).sum(1)), embed)
+
+
+def _mean(encoder: FusingEncoder, tokens: Tensor, lengths: Tensor) -> Tensor:
+    tokens = nn.functional.pad(tokens[:, : int(lengths.max())], (0, 1))
+    beyond = torch.arange(tokens.size(1), device=tokens.device) - lengths[:, None]
+    tokens = tokens.masked_fill(beyond == 0, encoder.eos).masked_fill(beyond > 0, encoder.pad)
+    encoded = encoder(tokens)
+    total = encoded.packing.pad(encoded.states).sum(1, dtype=encoder.words.weight.dtype)
+    return total / encoded.packing.lengths[:, None]

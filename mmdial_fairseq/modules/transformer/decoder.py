@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mmdial_fairseq.modules.dropout import Dropout
-from mmdial_fairseq.modules.transformer.embeddings import Embedding, Positions
+from mmdial_fairseq.modules.transformer.embeddings import Positions
 from mmdial_fairseq.modules.transformer.encoder import Encoded
 from mmdial_fairseq.modules.transformer.layers import (
     EncoderAttention,
@@ -70,7 +70,7 @@ class DecoderLayer(nn.Module):
 
 
 class Decoder(nn.Module):
-    def __init__(self, size: StackSize, words: Embedding, encoder_width: int, *, tied: bool):
+    def __init__(self, size: StackSize, words: nn.Embedding, encoder_width: int, *, tied: bool):
         super().__init__()
         self.words = words
         self.positions = Positions(size)

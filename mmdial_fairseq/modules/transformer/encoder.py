@@ -7,7 +7,14 @@ from torch import Tensor, nn
 
 from mmdial_fairseq.modules.dropout import Dropout
 from mmdial_fairseq.modules.transformer.embeddings import Embedding, Marker, Positions
-from mmdial_fairseq.modules.transformer.fusion import Fusion, Images, Text, TurnPositions, always
+from mmdial_fairseq.modules.transformer.fusion import (
+    Fusion,
+    Images,
+    Segment,
+    Text,
+    TurnPositions,
+    always,
+)
 from mmdial_fairseq.modules.transformer.layers import (
     FeedForward,
     Residual,
@@ -40,18 +47,14 @@ class EncoderLayer(nn.Module):
         return self.around_feed_forward(x, self.feed_forward)
 
 
-class Encoder(nn.Module):
-    def __init__(self, size: StackSize, words: Embedding, fusion: Fusion, *, pad: int, eos: int):
+class FusingEncoder(nn.Module):
+    """Embeds the text, fuses it with the images, and packs what is real of the result."""
+
+    def __init__(self, width: int, *, pad: int, eos: int) -> None:
         super().__init__()
-        self.pad, self.eos = pad, eos
-        self.words = words
-        self.token_positions = Positions(size)
-        self.turn_positions = TurnPositions(size.width)
-        self.start, self.separator = Marker(size.width), Marker(size.width)  # [CLS], [SEP]
-        self.fusion = fusion
-        self.dropout = Dropout(size.dropout)
-        self.layers = nn.ModuleList(EncoderLayer(size) for _ in range(size.layers))
-        self.norm = final_norm(size)
+        self.width, self.pad, self.eos = width, pad, eos
+        self.words: nn.Embedding
+        self.fusion: Fusion
 
     def forward(
         self,
@@ -62,21 +65,53 @@ class Encoder(nn.Module):
     ) -> Encoded:
         """`src_tokens` (B, S) holds turns, oldest first, each ended by the end-of-sentence id."""
         seen = Images(images or {}, src_tokens[:, :0] if image_index is None else image_index)
-        segments = [always(self.start.repeated(len(src_tokens)))]
-        segments += self.fusion(self.embed(src_tokens), seen)
+        segments = [self.opening(src_tokens), *self.fusion(self.embed(src_tokens), seen)]
         vectors, mask = (torch.cat(part, 1) for part in zip(*segments, strict=True))
-        x = self.dropout(vectors.flatten(0, 1).index_select(0, mask.flatten().nonzero()[:, 0]))
+        x = vectors.flatten(0, 1).index_select(0, mask.flatten().nonzero()[:, 0])
         packing = Packing(mask.sum(1))
-        for layer in self.layers:
-            x = layer(x, packing)
-        return Encoded(self.norm(x), packing)
+        return Encoded(self.transform(x, packing), packing)
 
     def embed(self, tokens: Tensor) -> Text:
         mask, ends = tokens != self.pad, tokens == self.eos
         turn = ends.flip(1).cumsum(1).flip(1)
-        columns = torch.arange(tokens.size(1), device=tokens.device)
+        return Text(self.vectors(tokens, turn), mask, mask & ~ends, turn)
+
+    def opening(self, tokens: Tensor) -> Segment:
+        """[CLS]"""
+        raise NotImplementedError
+
+    def vectors(self, tokens: Tensor, turn: Tensor) -> Tensor:
+        """(B, S, D), with positions added, and with entries of about unit size."""
+        raise NotImplementedError
+
+    def transform(self, x: Tensor, packing: Packing) -> Tensor:
+        raise NotImplementedError
+
+
+class Encoder(FusingEncoder):
+    def __init__(self, size: StackSize, words: Embedding, fusion: Fusion, *, pad: int, eos: int):
+        super().__init__(size.width, pad=pad, eos=eos)
+        self.words = words
+        self.token_positions = Positions(size)
+        self.turn_positions = TurnPositions(size.width)
+        self.start, self.separator = Marker(size.width), Marker(size.width)  # [CLS], [SEP]
+        self.fusion = fusion
+        self.dropout = Dropout(size.dropout)
+        self.layers = nn.ModuleList(EncoderLayer(size) for _ in range(size.layers))
+        self.norm = final_norm(size)
+
+    def opening(self, tokens: Tensor) -> Segment:
+        return always(self.start.repeated(len(tokens)))
+
+    def vectors(self, tokens: Tensor, turn: Tensor) -> Tensor:
+        ends, columns = tokens == self.eos, torch.arange(tokens.size(1), device=tokens.device)
         next_start = torch.where(ends, columns + 1, 0).cummax(1).values
         position = columns - nn.functional.pad(next_start, (1, -1))  # within the turn
         vectors = torch.where(ends[..., None], self.separator.repeated(1), self.words(tokens))
-        vectors = vectors + self.token_positions(position) + self.turn_positions(turn)
-        return Text(vectors, mask, mask & ~ends, turn)
+        return vectors + self.token_positions(position) + self.turn_positions(turn)
+
+    def transform(self, x: Tensor, packing: Packing) -> Tensor:
+        x = self.dropout(x)
+        for layer in self.layers:
+            x = layer(x, packing)
+        return self.norm(x)

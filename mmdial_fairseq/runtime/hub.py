@@ -1,47 +1,12 @@
-"""Loading other people's models, and placing them where they run fastest."""
+"""Loading other people's models, by their names on the Hugging Face hub or from folders."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.runtime.convolutions import fuse_blocks
-from mmdial_fairseq.runtime.cpu import has_onednn
-from mmdial_fairseq.runtime.precision import resolve_precision
-
-
-@dataclass(frozen=True)
-class Compute:
-    device: torch.device
-    precision: str
-
-    @classmethod
-    def choose(cls, precision: str = "auto", *, cpu: bool = False) -> Compute:
-        """A GPU if there is one, and for `auto`, bfloat16 where the hardware has it."""
-        device = torch.device("cuda" if torch.cuda.is_available() and not cpu else "cpu")
-        return cls(device, resolve_precision(precision, device))
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return torch.bfloat16 if self.precision == "bf16" else torch.float32
-
-    @property
-    def exact(self) -> Compute:
-        """For a network that chooses boxes or words: rounding would change what it chooses."""
-        return replace(self, precision="fp32")
-
-    def ready(self, network: nn.Module) -> Any:
-        """The network, changed in place for inference only."""
-        if self.device.type == "cpu" and has_onednn(self.dtype):
-            fuse_blocks(network)
-        return network.eval().to(self.device, self.dtype).to(memory_format=torch.channels_last)
-
-    def place(self, images: Tensor) -> Tensor:
-        return images.to(self.device, self.dtype, memory_format=torch.channels_last)
 
 
 @contextmanager
@@ -79,7 +44,7 @@ def _quiet(logging: Any) -> Iterator[None]:
         logging.set_tqdm_hook(hook)
 
 
-def model_from_hub(auto_class: str, name: str, expected: str) -> nn.Module:
+def model_from_hub(auto_class: str, name: str, expected: str) -> Any:
     """Refuses a model with part of its weights missing, which transformers would make up."""
     model, report = from_hub(auto_class, name, expected, output_loading_info=True)
     if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):

@@ -1,0 +1,109 @@
+"""Encoders and a decoder that embed text as a pretrained model does."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from mmdial_fairseq.modules.dropout import Dropout
+from mmdial_fairseq.modules.transformer.decoder import Decoder
+from mmdial_fairseq.modules.transformer.embeddings import Positions, VisualProjection
+from mmdial_fairseq.modules.transformer.encoder import Encoded, EncoderLayer, FusingEncoder
+from mmdial_fairseq.modules.transformer.fusion import Fusion, Segment, TurnPositions, always
+from mmdial_fairseq.modules.transformer.layers import StackSize
+from mmdial_fairseq.modules.transformer.packing import Packing
+
+
+class PretrainedInput(FusingEncoder):
+    """The input of a model that has its own layers and positions.
+
+    What is new starts at zero: the positions of turns, and the fusion's projections of images.
+    """
+
+    scale: Tensor  # the size of an entry of the word vectors, since a fusion expects about 1
+
+    def __init__(self, words: nn.Embedding, fusion: Fusion, image_dropout: float, **ids: int):
+        super().__init__(words.embedding_dim, **ids)
+        self.words, self.fusion, self.image_dropout = words, fusion, image_dropout
+        self.turn_positions = TurnPositions(self.width)
+        self.register_buffer("scale", torch.ones(()))
+        nn.init.zeros_(self.turn_positions.weight)
+        for part in fusion.modules():
+            if isinstance(part, VisualProjection):
+                nn.init.zeros_(part.projection.weight)
+
+    def measure_words(self) -> None:
+        self.scale.copy_(self.words.weight.detach().std())
+
+    def forward(
+        self,
+        src_tokens: Tensor,
+        images: dict[str, Tensor] | None = None,
+        image_index: Tensor | None = None,
+        **_: object,
+    ) -> Encoded:
+        if self.training and images:
+            images = self._drop(images)
+        return super().forward(src_tokens, images, image_index)
+
+    def _drop(self, images: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Make some images missing, so that the model cannot lean on knowing each by heart."""
+        first = next(iter(images.values()))
+        kept = torch.rand(len(first), device=first.device) >= self.image_dropout
+        return {name: x * kept.view(-1, *[1] * (x.dim() - 1)) for name, x in images.items()}
+
+    def opening(self, tokens: Tensor) -> Segment:
+        """Only an empty context gets one, so that attention has something to attend to."""
+        ends = tokens.new_full((len(tokens), 1), self.eos)
+        return Segment(self.words(ends) / self.scale, (tokens == self.pad).all(1, keepdim=True))
+
+    def vectors(self, tokens: Tensor, turn: Tensor) -> Tensor:
+        return self.words(tokens) / self.scale + self.turn_positions(turn)
+
+    def transform(self, x: Tensor, packing: Packing) -> Tensor:
+        return x * self.scale
+
+
+class PostNormEncoder(PretrainedInput):
+    """BERT's, RoBERTa's and BART's encoder, on our packed layers."""
+
+    def __init__(
+        self,
+        size: StackSize,
+        words: nn.Embedding,
+        fusion: Fusion,
+        image_dropout: float,
+        bos: int,
+        **ids: int,
+    ) -> None:
+        super().__init__(words, fusion, image_dropout, **ids)
+        self.bos = bos
+        self.positions = Positions(size)
+        self.input_norm = nn.LayerNorm(size.width)
+        self.dropout = Dropout(size.dropout)
+        self.layers = nn.ModuleList(EncoderLayer(size) for _ in range(size.layers))
+
+    def opening(self, tokens: Tensor) -> Segment:
+        first = tokens.new_full((len(tokens), 1), self.bos)
+        return always((self.words(first) + self.positions(torch.zeros_like(first))) / self.scale)
+
+    def vectors(self, tokens: Tensor, turn: Tensor) -> Tensor:
+        columns = torch.arange(1, 1 + tokens.size(1), device=tokens.device)
+        return super().vectors(tokens, turn) + self.positions(columns) / self.scale
+
+    def transform(self, x: Tensor, packing: Packing) -> Tensor:
+        x = self.dropout(self.input_norm(x * self.scale))
+        for layer in self.layers:
+            x = layer(x, packing)
+        return x
+
+
+class PostNormDecoder(Decoder):
+    """BART's, which normalises its input."""
+
+    def __init__(self, size: StackSize, words: nn.Embedding) -> None:
+        super().__init__(size, words, size.width, tied=True)
+        self.input_norm = nn.LayerNorm(size.width)
+
+    def _embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
+        return self.dropout(self.input_norm(self.words(tokens) + self.positions(positions)))
