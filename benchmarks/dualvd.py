@@ -21,7 +21,7 @@ import torch
 from torch.nn import functional as F
 
 from benchmarks import visdial_data
-from benchmarks.harness import DEVICE, Row, command, report
+from benchmarks.harness import DEVICE, PRECISIONS, Row, command, report
 from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from mmdial_fairseq.data.visdial.batch import prefix_tree
 from mmdial_fairseq.data.visdial.dataset import VisDialDataset
@@ -79,7 +79,7 @@ def train(work: Path, precision: str) -> tuple[float, float]:
 def rank(work: Path, precision: str) -> tuple[float, float]:
     """Dialogs a second over the whole command, its start included, and the peak memory."""
     done = command(
-        f"mmdial rank {work}/data --path {work}/bf16/checkpoint_last.pt --split valid "
+        f"mmdial rank {work}/data --path {work}/fp32/checkpoint_last.pt --split valid "
         f"--precision {precision} --num-workers {4 if GPU else 0} --out {work}/ranks.json"
     )
     return VAL_DIALOGS / done.seconds, done.peak_gb
@@ -107,7 +107,7 @@ def as_text(dataset: VisDialDataset, index: int) -> dict:
 def literal(work: Path, precision: str) -> dict[str, float]:
     """Dialogs a second in training and in ranking: the better of two passes."""
     (model,), task = load_checkpoint(
-        work / "bf16/checkpoint_last.pt", data=work / "data", precision=precision
+        work / "fp32/checkpoint_last.pt", data=work / "data", precision=precision
     )
     task.load_dataset("train")
     dialogs = [as_text(task.dataset("train"), index) for index in range(LITERAL_DIALOGS)]
@@ -140,7 +140,7 @@ def rows(source: Path | None = None) -> list[Row]:
         ours = {
             (name, p): run(work, p)
             for name, run in (("training", train), ("ranking", rank))
-            for p in ("bf16", "fp32")
+            for p in PRECISIONS
         }
         baselines = {"fp32": literal(work, "fp32")}
         baselines["bf16"] = literal(work, "bf16") if GPU else baselines["fp32"]
@@ -163,7 +163,7 @@ def rows(source: Path | None = None) -> list[Row]:
 
 def products(work: Path) -> dict[str, float]:
     """The operations a dialog in the LSTMs and in Eq. 7, which are nearly all; no padding."""
-    _, task = load_checkpoint(work / "bf16/checkpoint_last.pt", data=work / "data")
+    _, task = load_checkpoint(work / "fp32/checkpoint_last.pt", data=work / "data")
     task.load_dataset("valid")
     dataset = task.dataset("valid")
     batch, corpus = dataset.collater(dataset.__getitems__(range(15))), dataset.corpus

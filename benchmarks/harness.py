@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -20,10 +20,13 @@ from rich.console import Console
 from rich.table import Table
 
 from mmdial_fairseq.runtime.cpu import keep_freed_memory
-from mmdial_fairseq.runtime.linear import linear
+from mmdial_fairseq.runtime.linear import _byte_product, linear
+from mmdial_fairseq.runtime.precision import resolve_precision
 
 ROOT = Path(__file__).parent.parent
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+# The best first. Where the hardware lacks bfloat16, timing it would say nothing.
+PRECISIONS = tuple(dict.fromkeys([resolve_precision("auto", DEVICE), "fp32"]))
 
 
 @dataclass
@@ -94,10 +97,13 @@ def matrix_rate(precision: str) -> float:
     size = 8192 if DEVICE.type == "cuda" else 1024
     dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}[precision]
     a, b = (torch.randn(size, size, device=DEVICE).to(dtype) for _ in range(2))
+    product = partial(linear, a, b)
+    if precision == "int8":
+        product = partial(_byte_product(b.float(), torch.ones(size), torch.float32), a.byte())
     times = []
     for _ in range(30):
         start = time.perf_counter()
-        (torch._int_mm(a, b.T) if precision == "int8" else linear(a, b))[0, 0].item()
+        product()[0, 0].item()
         times.append(time.perf_counter() - start)
     return 2 * size**3 / min(times)
 

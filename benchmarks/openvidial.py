@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import corpus, translation
-from benchmarks.harness import DEVICE, ROOT, Finished, Row, command, report
+from benchmarks.harness import DEVICE, PRECISIONS, ROOT, Finished, Row, command, report
 from mmdial_fairseq.data.openvidial.directory import load_turns, open_directory
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
 from mmdial_fairseq.data.openvidial.turns import TurnImages
@@ -29,7 +29,7 @@ SEARCH = (  # always 10 steps
     "--beam 5 --min-len 9 --max-len-b 9 --required-batch-size-multiple 1 --no-progress-bar"
 )
 PEER_BATCHES = (16, 32, 64)  # a peer gets the best of these; ours runs with its default
-CTRANSLATE = {"bf16": "float32", "int8": "int8"}  # on a CPU it has no bfloat16
+CTRANSLATE = {**dict.fromkeys(PRECISIONS, "float32"), "int8": "int8"}  # on a CPU it has no bfloat16
 ARCHS = {"NV": "no_visual", "CV": "coarse_visual", "FV": "fine_visual"}
 WORKS = ("training", "search")
 VISUAL = {"CV": "features", "FV": "objects"}
@@ -87,7 +87,7 @@ class Bench:
 
     def generate(self, path: Path, flags: str, split: str) -> tuple[float, Finished]:
         line = f"fairseq-generate {flags} {SEARCH} --path {path} --gen-subset {split}"
-        return _rate(command(line))
+        return search_rate(command(line))
 
     def generate_as_peer(self, path: Path, flags: str) -> float:
         return max(
@@ -109,7 +109,7 @@ class Bench:
     def training(self, model: str) -> list[Row]:
         peer, source, arch = self.peer(model)
         updates = {"NV": 16, "CV": 4, "FV": 2}[model]
-        rates = dict.fromkeys(("bf16", "fp32"), self.train(f"{source} {arch}", updates)[0])
+        rates = dict.fromkeys(PRECISIONS, self.train(f"{source} {arch}", updates)[0])
         if GPU:  # at equal precision
             rates["bf16"] = self.train(f"{source} {arch} --fp16", updates)[0]
         rows, flops = [], 3 * self.flops(model, self.reply)
@@ -125,7 +125,7 @@ class Bench:
         peer, source, arch = self.peer(model)
         theirs = self.checkpoint(f"peer-{model}", f"{source} {arch}")
         ours = self.checkpoint(model, self.ours(model))
-        rates = dict.fromkeys(("bf16", "fp32"), self.generate_as_peer(theirs, source))
+        rates = dict.fromkeys(PRECISIONS, self.generate_as_peer(theirs, source))
         if GPU:
             rates["bf16"] = self.generate_as_peer(theirs, f"{source} --fp16")
         rows, flops = [], self.flops(model, 1 + 9 * 5)
@@ -143,25 +143,25 @@ class Bench:
             ]
         if model == "NV" and not GPU:
             rows += [self.one_by_one(ours, theirs, precision) for precision in CTRANSLATE]
-        return rows + ([self.rerank(ours, rates["bf16"])] if model == "FV" else [])
+        return rows + ([self.rerank(ours, rates[PRECISIONS[0]])] if model == "FV" else [])
 
     def ctranslate(self, path: Path, kind: str, split: str, batch_size: int) -> float:
         arguments = f"{path} {self.work}/stock {split} {kind} {batch_size}"
-        return _rate(command(f"python -m benchmarks.ctranslate {arguments}"))[0]
+        return search_rate(command(f"python -m benchmarks.ctranslate {arguments}"))[0]
 
     def one_by_one(self, ours: Path, theirs: Path, precision: str) -> Row:
         arguments, kind = (
             f"{ours} {self.work}/raw/valid.origin.txt {precision}",
             CTRANSLATE[precision],
         )
-        rate, done = _rate(command(f"python -m benchmarks.api {arguments}"))
+        rate, done = search_rate(command(f"python -m benchmarks.api {arguments}"))
         peer, baseline = f"CTranslate2 {kind}", self.ctranslate(theirs, kind, "valid", 1)
         return _row(
             "NV beam 5, the API, one by one", precision, rate, peer, baseline, 2, done, None
         )
 
     def rerank(self, generator: Path, padded: float) -> Row:
-        ours, flags = f"{self.data} {OURS}", "--mi-weights 0.5,0.2,0.3 --precision bf16"
+        ours, flags = f"{self.data} {OURS}", f"--mi-weights 0.5,0.2,0.3 --precision {PRECISIONS[0]}"
         for flag, arch in {
             "backward-model": f"backward_text {DECODER}",
             "discriminator": "fine_discriminator --criterion negative_sampling",
@@ -169,10 +169,12 @@ class Bench:
             path = self.checkpoint(flag, f"{ours} --arch {arch} --train-subset seen")
             flags += f" --{flag} {path}"
         rate, done = self.generate(generator, f"{ours} {flags}", "test")
-        return _row("MI-FV, whole", "bf16", rate, "padded beam search", padded, 2.5, done, None)
+        return _row(
+            "MI-FV, whole", PRECISIONS[0], rate, "padded beam search", padded, 2.5, done, None
+        )
 
 
-def _rate(done: Finished) -> tuple[float, Finished]:
+def search_rate(done: Finished) -> tuple[float, Finished]:
     """From the batching of the split to the last line printed."""
     replies = int(re.findall(r"Translated ([\d,]+) sentences", done.output)[0].replace(",", ""))
     return replies / done.between("creating new batches", "Translated "), done

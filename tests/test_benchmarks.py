@@ -10,6 +10,7 @@ from benchmarks import (
     extract,
     harness,
     openvidial,
+    pretrained,
     scale_openvidial,
     scale_scoring,
     scale_visdial,
@@ -17,6 +18,9 @@ from benchmarks import (
 )
 from tests.commands import run
 from tests.openvidial.helpers import DECODER, ENCODER
+from tests.pretrained import conftest
+
+small, tiny = conftest.small, conftest.tiny
 
 
 def forked_command(line):
@@ -25,7 +29,7 @@ def forked_command(line):
         return harness.command(line)
     if "--arch dualvd" in line:
         line += " --hidden-dim 8 --embed-dim 4 --num-workers 0"
-    elif line.startswith("fairseq-train"):
+    elif line.startswith("fairseq-train") and "--pretrained" not in line:
         line += f" {ENCODER} --batch-size 4 --num-workers 0 {DECODER * ('discrim' not in line)}"
     done = run(line)
     output = done.err + done.out
@@ -97,3 +101,9 @@ def test_openvidial_at_scale(toy):
 
 def test_visdial_at_scale(toy, tmp_path):
     assert toy(scale_visdial, FILLED=20, BATCHES=1).measure(20, tmp_path)[0] == "20"
+
+
+def test_pretrained(toy, capsys, small, tiny):
+    names = [str(tiny / family) for family in ("bart", "llama")]
+    toy(pretrained, BATCH=4, UPDATES=1, SEARCHED=4)
+    assert len(reported(pretrained.rows(small / "data", names), capsys)) == 4

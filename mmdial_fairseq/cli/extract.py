@@ -48,7 +48,10 @@ def main(
     ] = False,
     backbone: Annotated[
         str | None,
-        Option(help="The timm model that gives all vectors.", show_default=defaults.BACKBONE),
+        Option(
+            help="The timm or Hugging Face model that gives all vectors.",
+            show_default=defaults.BACKBONE,
+        ),
     ] = None,
     image_size: Annotated[
         int | None,

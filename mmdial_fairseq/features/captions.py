@@ -11,6 +11,7 @@ from mmdial_fairseq.runtime.hub import from_hub, model_from_hub
 
 MAX_TOKENS = 20  # DualVD reads no more of a sentence
 PROMPT = "Describe this image in one short sentence."
+OPENING = " A photo of"  # put in the model's mouth, so that a phrase follows
 
 
 def label_captions(found: Detections, count: int) -> list[str]:
@@ -50,7 +51,9 @@ class Captioner:
         prompt = inputs["input_ids"].size(1) if self._chats else 0
         texts = self._tokenizer.batch_decode(tokens[:, prompt:], skip_special_tokens=True)
         if self._chats:
-            texts = [text.partition(". ")[0] for text in texts]  # the next sentence is cut off
+            texts = [
+                text.partition(". ")[0].rstrip(".") for text in texts
+            ]  # the next sentence is cut off
         return [text for text in dict.fromkeys(map(str.strip, texts)) if text]
 
     def _inputs(self, crops: list[Image.Image]) -> Any:
@@ -58,7 +61,7 @@ class Captioner:
         if not self._chats:
             return self._processor(crops, **options)
         chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": PROMPT}]}]
-        text = self._processor.apply_chat_template(chat, add_generation_prompt=True)
+        text = self._processor.apply_chat_template(chat, add_generation_prompt=True) + OPENING
         if getattr(self._processor.image_processor, "do_image_splitting", False):
             self._processor.image_processor.do_image_splitting = False  # into 17 tiles a region
         return self._processor(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 from mmdial_fairseq.console import console
 from mmdial_fairseq.errors import InputError
@@ -41,10 +42,12 @@ def extract(targets: Sequence[Target], compute: Compute, run: Run) -> None:
         console.print(f"{check_room(todo)}. Running on {compute.device} in {compute.precision}.")
 
     unreadable: dict[str, str] = {}
+    finished = [job for job in jobs if job.out not in mine]
     for job in jobs:
+        alike = [other.out for other in finished if other.extractor is job.extractor]
         if job.out not in mine:
             console.print(f"{job.out}: already done")
-        elif (faults := _fill(mine[job.out], run)) and not run.skip_bad:
+        elif (faults := _fill(mine[job.out], alike, run)) and not run.skip_bad:
             unreadable |= faults
             continue
         elif run.num_shards > 1:
@@ -52,6 +55,7 @@ def extract(targets: Sequence[Target], compute: Compute, run: Run) -> None:
             console.print(f"{job.out}: {'joined' if joined else 'waits for the other shards'}")
             if not joined:
                 continue
+        finished += [job] * (job.out in mine)
         if job.captions_path and not job.captions_path.exists():
             job.export_captions(job.captions_path)
             console.print(f"{job.captions_path}: captions")
@@ -66,11 +70,11 @@ def _own_part(job: Job, run: Run) -> Job:
     return job.shards(run.num_shards)[run.shard_id] if run.num_shards > 1 else job
 
 
-def _fill(job: Job, run: Run) -> dict[str, str]:
+def _fill(job: Job, others: Sequence[Path], run: Run) -> dict[str, str]:
     """Returns the images that could not be read."""
     if job.is_done():
         return {}
-    outcome = job.run(batch_size=run.batch_size, workers=run.workers, skip_bad=run.skip_bad)
+    outcome = job.run(others, batch_size=run.batch_size, workers=run.workers, skip_bad=run.skip_bad)
     counts = {
         "computed": outcome.computed,
         "identical to another": outcome.repeated,

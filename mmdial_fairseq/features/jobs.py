@@ -111,14 +111,16 @@ class Job:
             for index, (start, end) in enumerate(pairwise(edges))
         ]
 
-    def run(self, *, batch_size: int, workers: int, skip_bad: bool) -> Outcome:
+    def run(
+        self, others: Sequence[Path], *, batch_size: int, workers: int, skip_bad: bool
+    ) -> Outcome:
         """Fill the file. With unreadable images it stays unfinished, unless `skip_bad`."""
         try:
             with self._lock(timeout=0):
                 with ResumableFile(self.out, self.header) as file:
                     if self.images.ids:
                         file.write(0, {"image_id": np.array(self.images.ids)})
-                    loop = ExtractionLoop(file, self.images, self.extractor)
+                    loop = ExtractionLoop(file, self.images, self.extractor, others)
                     outcome = loop.run(self.out.name, batch_size, workers)
                 if skip_bad or not outcome.unreadable:
                     self._finish(file)

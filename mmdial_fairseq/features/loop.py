@@ -2,16 +2,18 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from mmdial_fairseq.console import track
-from mmdial_fairseq.data.image_lists import ImageList, image_digest
+from mmdial_fairseq.data.features import read_column
+from mmdial_fairseq.data.image_lists import DIGESTS, ImageList, image_digest, stored_digest
 from mmdial_fairseq.data.images import UnreadableImage
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.features.extractors import Extractor
@@ -35,6 +37,7 @@ class _Image:
     record: Record
     content: bytes = b""
     original: int | None = None  # an earlier row with the same content
+    elsewhere: tuple[Path, int] | None = None  # or a row of another file
     inputs: Any = None
     fault: str | None = None
 
@@ -42,7 +45,15 @@ class _Image:
 class ExtractionLoop:
     """Fills the rows of `file` that are not finished yet."""
 
-    def __init__(self, file: ResumableFile, images: ImageList, extractor: Extractor) -> None:
+    def __init__(
+        self, file: ResumableFile, images: ImageList, extractor: Extractor, others: Sequence[Path]
+    ) -> None:
+        """`others` are finished files with the same settings, whose rows are used again."""
+        self._elsewhere = {
+            digest: (path, row)
+            for path in others
+            for row, digest in enumerate(read_column(path, DIGESTS).tolist())
+        }
         self._file, self._images, self._extractor = file, images, extractor
         self._first_with: dict[bytes, int] = {}
         self._faults: dict[int | None, str] = {}
@@ -94,10 +105,11 @@ class ExtractionLoop:
         if not image.fault:
             first = self._first_with.setdefault(image.record.digest, image.record.row)
             image.original = None if first == image.record.row else first
+            image.elsewhere = self._elsewhere.get(stored_digest(image.record.digest))
         return image
 
     def _decode(self, image: _Image) -> _Image:
-        if image.original is None and not image.fault:
+        if image.original is None and not (image.fault or image.elsewhere):
             try:
                 image.inputs = self._extractor.decode(image.content)
             except UnreadableImage as error:
@@ -114,16 +126,22 @@ class ExtractionLoop:
                 self._faults[row] = self._outcome.unreadable[str(self._path(row))] = fault
                 self._file.copy(self._extractor.layout, None, row)
                 continue
-            if image.original is None:
-                self._file.write(row, self._checked(next(results), row))
-                self._outcome.computed += 1
-            else:
+            if image.original is not None:
                 self._file.copy(self._extractor.layout, image.original, row)
-                self._outcome.repeated += 1
+            elif image.elsewhere:
+                self._file.write(row, self._stored_row(*image.elsewhere))
+            else:
+                self._file.write(row, self._checked(next(results), row))
+            self._outcome.computed += image.inputs is not None
+            self._outcome.repeated += image.inputs is None
             self._uncommitted.append(image.record)
         if time.monotonic() - self._committed_at >= COMMIT_SECONDS:
             self._file.commit(self._uncommitted)
             self._uncommitted, self._committed_at = [], time.monotonic()
+
+    def _stored_row(self, path: Path, row: int) -> dict[str, np.ndarray]:
+        with h5py.File(path, "r", locking=False) as file:
+            return {name: file[name][row] for name in self._extractor.layout}
 
     def _checked(self, arrays: dict[str, np.ndarray], row: int) -> dict[str, np.ndarray]:
         if not np.isfinite(arrays["features"]).all():

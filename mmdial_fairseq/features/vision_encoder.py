@@ -34,7 +34,8 @@ class VisionEncoder(nn.Module):
         model = model_from_hub("AutoModel", name, EXPECTED)
         self.tower = getattr(model, "vision_model", model)
         self.connector = getattr(model, "connector", nn.Identity())  # SmolVLM's
-        self.projection = getattr(model, "visual_projection", None)  # CLIP's
+        self.projection = getattr(model, "visual_projection", nn.Identity())  # CLIP's
+        self._contrastive = hasattr(model, "get_text_features")
         accepted = inspect.signature(self.tower.forward).parameters
         if next(iter(accepted)) != "pixel_values" or "decoder_input_ids" in accepted:
             raise InputError(f"{name} is a {model.config.model_type} model. Expected {EXPECTED}.")
@@ -48,7 +49,7 @@ class VisionEncoder(nn.Module):
         }
 
     def forward(self, images: Tensor) -> Tensor:
-        if self.projection:
+        if self._contrastive:
             return self.projection(self._run(images).pooler_output)
         return self.grid(images).mean((1, 2))
 

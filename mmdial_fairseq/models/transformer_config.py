@@ -1,5 +1,6 @@
 """fairseq's transformer flags, with the paper's sizes as defaults, and the models they build."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,7 +106,11 @@ def build_backbone(
     if pretrained := metadata.pretrained:
         family = pretrained["config"]["model_type"]
         require_family(pretrained["name"], family, GENERATORS)
-        kinds = {"bart": post_norm.BartBackbone, "t5": T5Backbone, "llama": CausalBackbone}
+        kinds: dict[str, Callable[..., Backbone[Any]]] = {
+            "bart": post_norm.BartBackbone,
+            "t5": T5Backbone,
+            "llama": CausalBackbone,
+        }
         return kinds[family](cfg, metadata, fusion)
     encoder = build_encoder(cfg, metadata, fusion)
     size = stack_size(cfg, "decoder")

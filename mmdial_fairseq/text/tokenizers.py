@@ -34,7 +34,11 @@ class Tokenizer(ABC):
 
     @staticmethod
     def of(vocabulary: Vocabulary) -> Tokenizer:
-        kinds = {"sentencepiece": SentencePiece, "moses-bpe": MosesBpe, "pretrained": Pretrained}
+        kinds: dict[str, type[Tokenizer]] = {
+            "sentencepiece": SentencePiece,
+            "moses-bpe": MosesBpe,
+            "pretrained": Pretrained,
+        }
         return kinds.get(vocabulary.tokenizer, Words)(vocabulary)
 
     @abstractmethod

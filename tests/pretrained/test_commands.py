@@ -15,7 +15,7 @@ from tests.openvidial.helpers import QUIET, TRAIN, arch_flags, field, read_nbest
 from tests.visdial.uneven import whole_batch
 
 LINES = ["Who’s there?", "Only me {ñ} ☃.", "Come in.", "Thank you."]
-TUNE = f"{QUIET} --optimizer adam --lr 2e-2 --batch-size 8 --no-epoch-checkpoints --dropout 0"
+TUNE = f"{QUIET} --optimizer adam --lr 1e-2 --batch-size 8 --no-epoch-checkpoints --dropout 0"
 TUNE += " --validate-interval 1000 --save-interval 1000"
 PAIRS = "--arch coarse_discriminator --criterion negative_sampling --hidden-dim 8"
 
@@ -58,7 +58,7 @@ def generate(data, path, *flags):
     ("family", "arch"), [("bart", "coarse_visual"), ("t5", "no_visual"), ("llama", "fine_visual")]
 )
 def test_a_generator_learns_and_prints_the_text_as_data_has_it(trained, data, family, arch):
-    path = trained(family, f"--arch {arch}", 80)
+    path = trained(family, f"--arch {arch}", 120)
     printed = generate(data, path, "--beam 2")
     assert field(printed, "T") == dict(enumerate(LINES[1:] * 2))
     assert field(printed, "S")[1] == f"{LINES[0]} [SEP] {LINES[1]}"
@@ -71,7 +71,7 @@ def test_a_generator_learns_and_prints_the_text_as_data_has_it(trained, data, fa
 
 
 def test_mi_mixes_three_vocabularies_and_the_api_agrees(trained, data, tmp_path):
-    generator = trained("t5", "--arch no_visual", 80)
+    generator = trained("t5", "--arch no_visual", 120)
     backward, visual = trained("bart", "--arch backward_text"), trained("bert", PAIRS)
     scorers = ("--backward-model", backward, "--discriminator", visual)
     generate(data, generator, *scorers, "--beam 3 --nbest-out", tmp_path / "n.jsonl")
@@ -91,7 +91,7 @@ def test_outputs_are_scored_beside_those_of_a_model_from_nothing(trained, data, 
     run(
         "fairseq-train", data, TRAIN, arch_flags("no_visual"), "--max-update 1 --save-dir", tmp_path
     )
-    paths = {"own": tmp_path / "checkpoint_last.pt", "t5": trained("t5", "--arch no_visual", 80)}
+    paths = {"own": tmp_path / "checkpoint_last.pt", "t5": trained("t5", "--arch no_visual", 120)}
     for name, path in paths.items():
         (tmp_path / name).write_text(generate(data, path, "--precision int8 --cpu --beam 1"))
     own, t5 = json.loads(run("mmdial score --json", tmp_path / "own", tmp_path / "t5").out)
@@ -106,7 +106,7 @@ def test_resuming_needs_neither_the_flag_nor_the_folder(trained, data, tmp_path)
 
 
 def test_a_discriminator_starts_from_a_generators_encoder(trained, data, tmp_path):
-    generator = trained("bart", "--arch coarse_visual", 80)
+    generator = trained("bart", "--arch coarse_visual", 120)
     flags = ("--finetune-from-model", generator, "--lr 0 --max-update 1 --save-dir", tmp_path)
     run("fairseq-train", data, TUNE, PAIRS, *flags)
     theirs, mine = weights(generator), weights(tmp_path / "checkpoint_last.pt")
@@ -114,7 +114,8 @@ def test_a_discriminator_starts_from_a_generators_encoder(trained, data, tmp_pat
     assert len(encoder) > 10 and all(torch.equal(mine[name], theirs[name]) for name in encoder)
 
 
-def test_a_plugins_fusion_on_two_ranks_with_grounding(tiny, data, tmp_path):
+def test_a_plugins_fusion_on_two_ranks_with_grounding(tiny, small, tmp_path):
+    data = small / "data"
     plugin = f"--user-dir {ROOT}/examples/plugin"
     start = ("--arch gated_visual --pretrained", tiny / "llama", "--batch-size 3 --max-update 3")
     run_distributed("fairseq-train", data, plugin, TUNE, *start, "--save-dir", tmp_path)
@@ -123,14 +124,15 @@ def test_a_plugins_fusion_on_two_ranks_with_grounding(tiny, data, tmp_path):
 
 
 def test_a_judge(trained, tiny, small, tmp_path):
-    path = trained("t5", "--arch no_visual", 80)
+    path = trained("t5", "--arch no_visual", 120)
     for split in ("valid", "test"):
         printed = generate(small / "data", path, "--beam 1 --gen-subset", split)
         (tmp_path / split).write_text(printed)
     files = ("--valid", tmp_path / "valid", "--test", tmp_path / "test", "--no-controls --json")
     flags = f"--updates 40 --train-flags '--pretrained {tiny}/bert --lr 1e-2'"
     assert (
-        json.loads(run("mmdial adversarial", small / "data", *files, flags).out)["accuracy"] > 0.8
+        json.loads(run("mmdial adversarial", small / "data", *files, flags).out)[0]["accuracy"]
+        > 0.8
     )
 
 

@@ -204,3 +204,14 @@ def test_without_the_extra_the_command_says_what_to_install(mmdial, tmp_path, mo
     monkeypatch.setattr(extra, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install '.\[vision\]'"):
         mmdial("extract", tmp_path)
+
+
+def test_a_photo_in_two_splits_is_computed_once(mmdial, tiny, tmp_path, capsys):
+    write_split(tmp_path / "raw", [1, 2, 3])
+    write_split(tmp_path / "raw", [3, 4, 3], "valid")
+    mmdial("extract", tmp_path / "raw", *tiny, "--objects")
+    assert "valid.objects.h5: 1 computed, 2 identical to another" in capsys.readouterr().out
+    train, valid = (contents(tmp_path / f"raw/{name}.objects.h5") for name in ("train", "valid"))
+    for name in ("features", "boxes", "labels"):
+        np.testing.assert_equal(valid[name][[0, 2]], train[name][[2, 2]])
+        assert valid[name][0].tobytes().strip(b"\0")

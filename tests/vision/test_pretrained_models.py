@@ -87,7 +87,7 @@ def test_a_vision_encoder_of_transformers_gives_its_own_states(mmdial, tmp_path)
 def test_a_vision_language_model_is_a_backbone_and_a_captioner(mmdial, real_data, tmp_path):
     lines = (real_data / "coco" / "captions.jsonl").read_text().splitlines()
     photo = next(
-        p for p in map(json.loads, lines) if [b["category"] for b in p["boxes"]] == ["zebra"]
+        p for p in map(json.loads, lines) if [b["category"] for b in p["boxes"]] == ["stop sign"]
     )
     shutil.copy(real_data / "coco" / photo["file"], tmp_path)
     name = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -95,4 +95,4 @@ def test_a_vision_language_model_is_a_backbone_and_a_captioner(mmdial, real_data
     mmdial("extract", tmp_path, flags, "--out", tmp_path / "a.h5")
     rows = contents(tmp_path / "a.h5")
     assert rows["features"].shape == (1, 1, 576)
-    assert b"zebra" in rows["captions"][0, 0].lower()
+    assert b"stop" in rows["captions"][0, 0].lower()

@@ -43,7 +43,8 @@ class Turns(Ragged):
     def tokenized_by(self, tokenizer: Tokenizer) -> Turns:
         if not tokenizer.vocabulary.pretrained or self.tokenizer.vocabulary.pretrained:
             return self
-        values, lengths = [], []
+        values: list[np.ndarray] = []
+        lengths: list[int] = []
         for positions in batched(range(len(self)), _TURNS_AT_ONCE, strict=False):
             rows = tokenizer.to_ids(list(map(self.text, positions)))
             values.append(np.fromiter(chain.from_iterable(rows), np.int32))
