@@ -39,3 +39,5 @@ for name in NV CV discriminator; do
     sed -nE "s/.*valid on '(\w+)'.* (bits_per_reply|accuracy) ([0-9.]+).*/$name, \1: \2 \3/p" \
         "$work/$name.scores"
 done
+once CV.grounding mmdial grounding "$work/data" --path "$work/CV/checkpoint_best.pt" --split "${SPLITS##* }"
+cat "$work/CV.grounding"
