@@ -42,7 +42,6 @@ def build_encoder(flags: Any, metadata: Metadata, fusion: type[Fusion]) -> PostN
         size,
         nn.Embedding(len(metadata.vocabulary), size.width),
         fusion({name: metadata.width(name) for name in fusion.needs}, size.width),
-        flags.image_dropout,
         tokenizer.bos,
         pad=tokenizer.pad,
         eos=tokenizer.eos,

@@ -49,7 +49,7 @@ class WrappedBackbone(Backbone[CachedSearch]):
             self.output.weight = words.weight
         fused = fusion({name: metadata.width(name) for name in fusion.needs}, words.embedding_dim)
         ids = {"pad": tokenizer.pad, "eos": tokenizer.eos}
-        self.encoder = PretrainedInput(words, fused, flags.image_dropout, **ids)
+        self.encoder = PretrainedInput(words, fused, **ids)
         self.decoder = nn.ModuleDict({"body": self.body, "output": self.output})
 
     def load(self, model: Any) -> None:

@@ -43,6 +43,8 @@ class Generator(DialogModel):
         self.needs = self.fusion.needs
         self.backbone = build_backbone(cfg, metadata, self.fusion)
         self.encoder, self.decoder = self.backbone.encoder, self.backbone.decoder  # the weights
+        hidden = 0.3 if metadata.pretrained else 0.0
+        self.encoder.image_dropout = hidden if cfg.image_dropout is None else cfg.image_dropout
         self.limits = (
             longest_input(cfg.max_source_positions, metadata),
             longest_input(cfg.max_target_positions, metadata),

@@ -34,7 +34,6 @@ class EncoderConfig(PretrainedConfig):
     dropout: float = option(0.1, "dropout on embeddings and on each block's output")
     attention_dropout: float = option(0.0, "dropout on attention weights")
     activation_dropout: float = option(0.0, "dropout inside the feed-forward layers")
-    image_dropout: float = option(0.3, "with --pretrained, the share of images hidden in training")
 
 
 @dataclass
@@ -52,6 +51,9 @@ class EncoderDecoderConfig(EncoderConfig):
         False, "tie the decoder's embeddings to its output layer"
     )
     share_all_embeddings: bool = option(False, "tie the encoder's embeddings to both as well")
+    image_dropout: float | None = option(
+        None, "the share of images hidden in training (default: 0, or 0.3 with --pretrained)"
+    )
 
 
 def stack_size(cfg: Any, side: str) -> StackSize:

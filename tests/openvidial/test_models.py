@@ -179,3 +179,12 @@ def test_a_discriminator_that_cannot_tell_images_apart_is_at_chance():
     torch.nn.init.zeros_(model.output.weight)
     _, _, log = NegativeSampling(None)(model, pairs_for(model).collater(range(17)))
     assert log["accuracy"] / log["accuracy_count"] == 0.5
+
+
+@torch.no_grad()
+def test_image_dropout_hides_images_in_training_only():
+    model = tiny_model("fine_visual", dropout=0, image_dropout=1)
+    batch = random_replies().collater(range(9))
+    seeing, hidden = scores(model, batch), scores(model.train(), batch)
+    batch["net_input"]["images"]["objects"] *= 0
+    assert torch.equal(hidden, scores(model.eval(), batch)) and not torch.equal(hidden, seeing)

@@ -50,6 +50,8 @@ class EncoderLayer(nn.Module):
 class FusingEncoder(nn.Module):
     """Embeds the text, fuses it with the images, and packs what is real of the result."""
 
+    image_dropout = 0.0
+
     def __init__(self, width: int, *, pad: int, eos: int) -> None:
         super().__init__()
         self.width, self.pad, self.eos = width, pad, eos
@@ -64,6 +66,8 @@ class FusingEncoder(nn.Module):
         **_: object,
     ) -> Encoded:
         """`src_tokens` (B, S) holds turns, oldest first, each ended by the end-of-sentence id."""
+        if images and self.training and self.image_dropout:
+            images = _hide_some(images, self.image_dropout)
         seen = Images(images or {}, src_tokens[:, :0] if image_index is None else image_index)
         segments = [self.opening(src_tokens), *self.fusion(self.embed(src_tokens), seen)]
         vectors, mask = (torch.cat(part, 1) for part in zip(*segments, strict=True))
@@ -86,6 +90,13 @@ class FusingEncoder(nn.Module):
 
     def transform(self, x: Tensor, packing: Packing) -> Tensor:
         raise NotImplementedError
+
+
+def _hide_some(images: dict[str, Tensor], share: float) -> dict[str, Tensor]:
+    """Make images missing, so that the model cannot lean on knowing each by heart."""
+    first = next(iter(images.values()))
+    kept = torch.rand(len(first), device=first.device) >= share
+    return {name: x * kept.view(-1, *[1] * (x.dim() - 1)) for name, x in images.items()}
 
 
 class Encoder(FusingEncoder):

@@ -1,14 +1,12 @@
 """Encoders and a decoder that embed text as a pretrained model does."""
 
-from collections.abc import Mapping
-
 import torch
 from torch import Tensor, nn
 
 from mmdial_fairseq.modules.dropout import Dropout
 from mmdial_fairseq.modules.transformer.decoder import Decoder
 from mmdial_fairseq.modules.transformer.embeddings import Positions, VisualProjection
-from mmdial_fairseq.modules.transformer.encoder import Encoded, EncoderLayer, FusingEncoder
+from mmdial_fairseq.modules.transformer.encoder import EncoderLayer, FusingEncoder
 from mmdial_fairseq.modules.transformer.fusion import Fusion, Segment, TurnPositions, always
 from mmdial_fairseq.modules.transformer.layers import StackSize
 from mmdial_fairseq.modules.transformer.packing import Packing
@@ -22,9 +20,9 @@ class PretrainedInput(FusingEncoder):
 
     scale: Tensor  # the size of an entry of the word vectors, since a fusion expects about 1
 
-    def __init__(self, words: nn.Embedding, fusion: Fusion, image_dropout: float, **ids: int):
+    def __init__(self, words: nn.Embedding, fusion: Fusion, **ids: int) -> None:
         super().__init__(words.embedding_dim, **ids)
-        self.words, self.fusion, self.image_dropout = words, fusion, image_dropout
+        self.words, self.fusion = words, fusion
         self.turn_positions = TurnPositions(self.width)
         self.register_buffer("scale", torch.ones(()))
         nn.init.zeros_(self.turn_positions.weight)
@@ -34,23 +32,6 @@ class PretrainedInput(FusingEncoder):
 
     def measure_words(self) -> None:
         self.scale.copy_(self.words.weight.detach().std())
-
-    def forward(
-        self,
-        src_tokens: Tensor,
-        images: dict[str, Tensor] | None = None,
-        image_index: Tensor | None = None,
-        **_: object,
-    ) -> Encoded:
-        if self.training and images:
-            images = self._drop(images)
-        return super().forward(src_tokens, images, image_index)
-
-    def _drop(self, images: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Make some images missing, so that the model cannot lean on knowing each by heart."""
-        first = next(iter(images.values()))
-        kept = torch.rand(len(first), device=first.device) >= self.image_dropout
-        return {name: x * kept.view(-1, *[1] * (x.dim() - 1)) for name, x in images.items()}
 
     def opening(self, tokens: Tensor) -> Segment:
         """Only an empty context gets one, so that attention has something to attend to."""
@@ -68,15 +49,9 @@ class PostNormEncoder(PretrainedInput):
     """BERT's, RoBERTa's and BART's encoder, on our packed layers."""
 
     def __init__(
-        self,
-        size: StackSize,
-        words: nn.Embedding,
-        fusion: Fusion,
-        image_dropout: float,
-        bos: int,
-        **ids: int,
+        self, size: StackSize, words: nn.Embedding, fusion: Fusion, bos: int, **ids: int
     ) -> None:
-        super().__init__(words, fusion, image_dropout, **ids)
+        super().__init__(words, fusion, **ids)
         self.bos = bos
         self.positions = Positions(size)
         self.input_norm = nn.LayerNorm(size.width)
