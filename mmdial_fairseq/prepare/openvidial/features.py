@@ -40,8 +40,8 @@ def find_features(raw: Path, stem: str, split: RawSplit) -> dict[str, dict[str, 
             if kind == "objects" and _has_boxes(file):
                 add(name, "boxes", FeatureFile.open(path, "boxes"))
     for kind in KINDS:
-        if headerless := find_mmap(raw, stem, kind):
-            add(DEFAULT_SET, kind, open_mmap(headerless, kind, len(split.ids)))
+        if mmap_path := find_mmap(raw, stem, kind):
+            add(DEFAULT_SET, kind, open_mmap(mmap_path, kind, len(split.ids)))
     return found
 
 
