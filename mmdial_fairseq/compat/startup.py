@@ -137,12 +137,19 @@ def _mend_optional_fields(run: Run, module: ModuleType) -> None:
     wrap(module, "interpret_dc_type", interpret)
 
 
-def _mend_numpy_long(run: Run, module: ModuleType) -> None:
-    """numpy has no `compat.long`. These modules get a view of numpy that has."""
-    from types import SimpleNamespace
+def _mend_numpy(run: Run, module: ModuleType) -> None:
+    """These modules get a view of numpy with two names that it has dropped."""
+    import types
 
+    import numpy
+
+    def percentile(values: Any, shares: Any, interpolation: Any = "linear") -> Any:
+        return numpy.percentile(values, shares, method=interpolation)
+
+    view = types.ModuleType("numpy")
+    vars(view).update(vars(numpy), compat=types.SimpleNamespace(long=int), percentile=percentile)
     run(module)
-    vars(module)["np"] = SimpleNamespace(**vars(module.np), compat=SimpleNamespace(long=int))
+    vars(module)["np"] = view  # it has numpy's `__getattr__`, for the parts that load late
 
 
 def _mend_user_dir(run: Run, module: ModuleType) -> None:
@@ -199,8 +206,9 @@ MENDS = {
     "fairseq": _mend_package,
     "fairseq.models.model_utils": _mend_torchscript,
     "fairseq.dataclass.utils": _mend_optional_fields,
-    "fairseq.data.language_pair_dataset": _mend_numpy_long,
-    "fairseq.data.token_block_dataset": _mend_numpy_long,
+    "fairseq.data.data_utils": _mend_numpy,
+    "fairseq.data.language_pair_dataset": _mend_numpy,
+    "fairseq.data.token_block_dataset": _mend_numpy,
     "fairseq.utils": _mend_user_dir,
     "fairseq.dataclass.initialize": _mend_hydra_config,
     "fairseq.data.iterators": _mend_loader_workers,

@@ -76,14 +76,14 @@ def test_fine_tuning_from_no_visual_to_a_visual_model_on_a_new_corpus(small, tra
         printed = run("fairseq-generate", tmp_path / "new", GENERATE, "--path", last(), flags).out
         return max(text.count("[SEP]") + 1 for text in field(printed, "S").values())
 
-    assert (contexts(""), contexts("--max-src-sent 0")) == (
-        1,
-        3,
-    )  # the checkpoint's, then the flag's
+    assert contexts("") == 1  # the checkpoint's
+    assert contexts("--max-src-sent 0") == 3
 
     run("mmdial prepare openvidial", raw, tmp_path / "own")
     assert "--tokenizer-from" in train("fine_visual", flags, "other", refused, tmp_path / "own")
-    assert "cannot start from" in train("fine_discriminator", flags, "other", refused)
+    train("fine_discriminator", flags, "visual")
+    onward = f"--finetune-from-model {last('visual')} --max-update 1"
+    assert "cannot start from" in train("no_visual", onward, "other", refused)
     assert "another --save-dir" in train("coarse_visual", "--max-update 3", "text", refused)
 
 

@@ -21,7 +21,8 @@ SEES = {
     "dualvd_locap": {"captions"},
     "dualvd_glcap": set(),
 }
-SLOWER = {"dualvd_relrep": "--max-epoch 14"}  # its mean dilutes the object asked about
+# RelRep's mean over all objects dilutes the gradient, and at the demo's rate some seeds stall.
+OWN_FLAGS = {"dualvd_relrep": "--lr 0.01 --clip-norm 1"}
 
 
 @pytest.mark.parametrize("arch", SEES)
@@ -33,7 +34,7 @@ def test_each_architecture_learns_the_kinds_it_can_see_and_no_others(demo, tmp_p
             "fairseq-train",
             demo / "data",
             TRAINING,
-            f"--arch {arch} {SLOWER.get(arch, '')} --save-dir",
+            f"--arch {arch} {OWN_FLAGS.get(arch, '')} --save-dir",
             tmp_path,
         )
         models, task = load_checkpoint(tmp_path / "checkpoint_best.pt")

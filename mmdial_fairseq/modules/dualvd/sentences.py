@@ -1,5 +1,6 @@
 """From tokens to sentence vectors: the word embedding, and the encoders that read it."""
 
+from contextlib import nullcontext
 from typing import Any, Protocol, cast
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from mmdial_fairseq.modules.dropout import Dropout
 from mmdial_fairseq.modules.dualvd.inputs import PrefixTree, Sentences
 from mmdial_fairseq.modules.transformer.encoder import FusingEncoder
+from mmdial_fairseq.runtime.cpu import has_onednn
 from mmdial_fairseq.runtime.linear import Linear, linear
 
 
@@ -58,7 +60,11 @@ class SentenceLSTM(nn.LSTM):
         super().__init__(input_width, width, layers, batch_first=True, dropout=between_layers)
 
     def encode_prefixes(self, tokens: Tensor, lengths: Tensor, embed: WordEmbedding) -> Tensor:
-        states, _ = self(embed(tokens))
+        words, device = embed(tokens), tokens.device.type
+        # Autocast's bfloat16 fails on a CPU that lacks it, and on a GPU it would mean float16.
+        usable = device == "cpu" and has_onednn(torch.bfloat16)
+        with nullcontext() if usable else torch.autocast(device, enabled=False):
+            states, _ = self(words.type_as(self.weight_ih_l0))
         return states.take_along_dim((lengths - 1).clamp(min=0).unsqueeze(-1), dim=1)
 
     def encode(self, sentences: Sentences, embed: WordEmbedding) -> Tensor:
