@@ -62,8 +62,8 @@ class SentenceLSTM(nn.LSTM):
     def encode_prefixes(self, tokens: Tensor, lengths: Tensor, embed: WordEmbedding) -> Tensor:
         words, device = embed(tokens), tokens.device.type
         # Autocast's bfloat16 fails on a CPU that lacks it, and on a GPU it would mean float16.
-        usable = device == "cpu" and has_onednn(torch.bfloat16)
-        with nullcontext() if usable else torch.autocast(device, enabled=False):
+        exact = device == "cuda" or (device == "cpu" and not has_onednn(torch.bfloat16))
+        with torch.autocast(device, enabled=False) if exact else nullcontext():
             states, _ = self(words.type_as(self.weight_ih_l0))
         return states.take_along_dim((lengths - 1).clamp(min=0).unsqueeze(-1), dim=1)
 
