@@ -49,7 +49,9 @@ def prepare(source: Path, work: Path) -> None:
     )
     visdial_data.write_regions(work / "regions.h5", list(range(IMAGES)), IMAGES)
     visdial_data.write_captions(work / "captions.json", list(range(IMAGES)), words)
-    (work / "elmo.json").write_text(json.dumps({words[0]: [0.1] * visdial_data.ELMO_WIDTH}))
+    (work / "elmo.json").write_text(
+        json.dumps(dict.fromkeys(words[::10], [0.1] * visdial_data.ELMO_WIDTH))
+    )
     for split, size in (("train", IMAGES), ("valid", VAL_DIALOGS)):
         data["dialogs"] = [
             {**d, "image_id": i % IMAGES} for i, d in enumerate(islice(cycle(real), size))

@@ -62,7 +62,7 @@ def test_a_stock_translation_model_goes_through_every_command(tmp_path):
     command("preprocess -s en -t de --trainpref text --validpref text --testpref text --workers 2")
     command(
         f"train data-bin --arch transformer {ENCODER} {DECODER} --optimizer adam --lr 1e-2 "
-        "--num-batch-buckets 2 "
+        "--num-batch-buckets 2 --max-tokens 64 "
         "--dropout 0 --batch-size 8 --max-update 80 --save-interval 40 --validate-interval 40 "
         "--tensorboard-logdir events --distributed-world-size 1"
     )
