@@ -110,6 +110,7 @@ def _byte_product(codes: Tensor, scales: Tensor, dtype: torch.dtype) -> Callable
         return lambda x: F.linear(x.float() - _ZERO, weight).to(dtype)
     packed = torch.ops.onednn.qlinear_prepack(codes.char(), None)
     zeros = torch.zeros(len(codes), dtype=torch.long)
+    offset = -_ZERO * codes.sum(1) * scales  # given a zero point, oneDNN sums these at each call
     return lambda x: torch.ops.onednn.qlinear_pointwise(
-        x, 1.0, _ZERO, packed, scales, zeros, None, 1.0, 0, dtype, "none", [], ""
+        x, 1.0, 0, packed, scales, zeros, offset, 1.0, 0, dtype, "none", [], ""
     )
