@@ -69,7 +69,7 @@ def test_a_stock_translation_model_goes_through_every_command(tmp_path):
     assert EventAccumulator(str(tmp_path / "events/train")).Reload().Scalars("loss")[-1].value < 0.5
     model = "data-bin --path checkpoints/checkpoint_last.pt"
     assert "| valid |" in command(
-        f"validate {model} --task translation --batch-size 8 --log-format simple"
+        f"validate {model} --task translation --max-tokens 64 --log-format simple"
     )
     assert set(field(command(f"generate {model} --beam 1"), "D").values()) == set(pairs.values())
     assert field(command(f"interactive {model} --beam 1", "two one\n"), "D") == {0: "zwei eins"}
