@@ -91,6 +91,7 @@ def _mend_package(run: Run, module: ModuleType) -> None:
     warnings.filterwarnings("ignore", category=SyntaxWarning, module=r"(.*[/\\])?fairseq\b")
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"fairseq\.")
     warnings.filterwarnings("ignore", r"(?s).*(hydra\.(cc|experimental)|version_base|'pin_memory')")
+    warnings.filterwarnings("ignore", "Support for mismatched key_padding_mask")
 
     speech = logging.getLogger("fairseq.tasks.text_to_speech")
     placeholder = logging.NullHandler()  # with a handler in place, `basicConfig` does nothing
