@@ -1,5 +1,6 @@
 """The start-up hook, in new interpreters: fairseq's own commands, with and without the plugin."""
 
+import json
 import pickle
 import socket
 import subprocess
@@ -73,12 +74,20 @@ def test_a_stock_translation_model_goes_through_every_command(tmp_path):
     )
     assert set(field(command(f"generate {model} --beam 1"), "D").values()) == set(pairs.values())
     assert field(command(f"interactive {model} --beam 1", "two one\n"), "D") == {0: "zwei eins"}
-    command(
-        f"hydra-train task=translation task.data={tmp_path}/data-bin model=transformer "
-        "model.encoder.layers=1 model.decoder.layers=1 optimizer=adam dataset.batch_size=8 "
-        f"optimization.max_update=1 checkpoint.save_dir={tmp_path}/hydra "
-        "distributed_training.distributed_world_size=1"
-    )
+    stack = {"layers": 1, "embed_dim": 16}
+    config = {
+        "task": {"_name": "translation", "data": f"{tmp_path}/data-bin"},
+        "model": {"_name": "transformer", "encoder": stack, "decoder": stack},
+        "criterion": {"_name": "cross_entropy"},
+        "optimizer": {"_name": "adam"},
+        "lr_scheduler": {"_name": "fixed"},
+        "dataset": {"batch_size": 8},
+        "optimization": {"max_update": 1},
+        "checkpoint": {"save_dir": f"{tmp_path}/hydra"},
+        "distributed_training": {"distributed_world_size": 1},
+    }
+    (tmp_path / "stock.yaml").write_text(json.dumps(config))
+    command("hydra-train --config-dir . --config-name stock")
     assert (tmp_path / "hydra/checkpoint_last.pt").exists()
 
 
