@@ -5,12 +5,16 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from mmdial_fairseq.backbones.native import NativeBackbone
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.modules.transformer.decoder import SearchState
+from mmdial_fairseq.modules.transformer.encoder import Encoded
 from mmdial_fairseq.modules.transformer.fusion import Fusion
 from mmdial_fairseq.modules.transformer.layers import ACTIVATIONS, StackSize
+from mmdial_fairseq.modules.transformer.packing import Packing
 from mmdial_fairseq.modules.transformer.pretrained import PostNormDecoder, PostNormEncoder
 
 # Each of our layer's parts, and those of theirs that are joined to make it.
@@ -53,6 +57,8 @@ def build_encoder(flags: Any, metadata: Metadata, fusion: type[Fusion]) -> PostN
 
 
 class BartBackbone(NativeBackbone):
+    """BART's decoder was trained to read `</s> <s>` first. Its callers see only the second."""
+
     encoder: PostNormEncoder
     decoder: PostNormDecoder
 
@@ -60,6 +66,20 @@ class BartBackbone(NativeBackbone):
         encoder = build_encoder(flags, metadata, fusion)
         decoder = PostNormDecoder(_size(flags, metadata, "decoder"), encoder.words)
         super().__init__(encoder, decoder, metadata.tokenizer.start)
+        self._before_start = metadata.pretrained["config"]["decoder_start_token_id"]
+
+    def decode(self, encoded: Encoded, tokens: Tensor, packing: Packing) -> Tensor:
+        tokens, longer = (
+            F.pad(tokens, (1, 0), value=self._before_start),
+            Packing(packing.lengths + 1),
+        )
+        return super().decode(encoded, tokens, longer)[longer.column > 0]
+
+    def begin(self, encoded: Encoded) -> SearchState:
+        state = super().begin(encoded)
+        first = encoded.packing.lengths.new_full((len(state.ancestry), 1), self._before_start)
+        self.step(state, first)
+        return state
 
     @torch.no_grad()
     def load(self, model: Any) -> None:

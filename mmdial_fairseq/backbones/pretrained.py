@@ -55,7 +55,7 @@ def _vocabulary(name: str, config: Any) -> Vocabulary:
 
     eos = first(tokenizer.sep_token_id, tokenizer.eos_token_id)
     bos = first(tokenizer.cls_token_id, tokenizer.bos_token_id, eos)
-    start = first(getattr(config, "decoder_start_token_id", None), bos)
+    start = config.decoder_start_token_id if config.model_type == "t5" else bos
     # Padding is masked, so any id will do that means nothing else. It cannot be 0, which is the
     # target of a generator's one-column output, and which fairseq's loss would then ignore.
     marks = [id for id, token in tokenizer.added_tokens_decoder.items() if token.special]

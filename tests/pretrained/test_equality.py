@@ -43,7 +43,8 @@ def their_log_probs(name, model, context, reply):
     source, labels = ids(*context), torch.tensor([ids(reply)])
     if model.config.is_encoder_decoder:
         opening = [tokenizer.bos_token_id] * (model.config.model_type == "bart")
-        logits = model(torch.tensor([opening + source]), labels=labels).logits[0]
+        whole = torch.tensor([opening + ids(reply)])
+        logits = model(torch.tensor([opening + source]), labels=whole).logits[0, len(opening) :]
     else:
         whole = torch.tensor([[*source, tokenizer.bos_token_id, *ids(reply)]])
         logits = model(whole).logits[0, len(source) : -1]
