@@ -69,10 +69,8 @@ class BartBackbone(NativeBackbone):
         self._before_start = metadata.pretrained["config"]["decoder_start_token_id"]
 
     def decode(self, encoded: Encoded, tokens: Tensor, packing: Packing) -> Tensor:
-        tokens, longer = (
-            F.pad(tokens, (1, 0), value=self._before_start),
-            Packing(packing.lengths + 1),
-        )
+        tokens = F.pad(tokens, (1, 0), value=self._before_start)
+        longer = Packing(packing.lengths + 1)
         return super().decode(encoded, tokens, longer)[longer.column > 0]
 
     def begin(self, encoded: Encoded) -> SearchState:
