@@ -30,6 +30,7 @@ class CachedSearch:
 
 class WrappedBackbone(Backbone[CachedSearch]):
     encoder: PretrainedInput
+    beams_at_once = 400  # each has a copy of its context's keys and values
 
     def __init__(self, flags: Any, metadata: Metadata, fusion: type[Fusion]) -> None:
         require_extra("transformers")

@@ -52,7 +52,7 @@ class Inputs:
             )
         if values:
             return values[0]
-        default = (self.saved.settings if self.saved else self.defaults)[name]
+        default = {**self.defaults, **(self.saved.settings if self.saved else {})}[name]
         return default(self.tokenizer.vocabulary) if callable(default) else default
 
     def describe(self, task: str, split: str) -> Metadata:
@@ -103,4 +103,4 @@ class Inputs:
 def _matters(setting: str, model: DialogModel) -> bool:
     """Whether a setting changes what this model is given."""
     conditions = {"feature_set": bool(model.metadata.widths), "max_obj": "objects" in model.needs}
-    return conditions.get(setting, True)
+    return setting in model.metadata.settings and conditions.get(setting, True)

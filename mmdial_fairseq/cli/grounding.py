@@ -32,10 +32,10 @@ def main(
     models, task = options.load_models(
         path, user_dir=user_dir, cpu=cpu, data=data, feature_set=feature_set, precision=precision
     )
-    if task.name == "openvidial":
-        table, record = loss_report(*openvidial_grounding(models, task, split, batch_size or 64))
-    elif task.name == "visdial":
+    if task.name == "visdial" and task.ranks_only:
         table, record = mrr_report(*visdial_grounding(models, task, split, batch_size or 15))
+    elif task.name in ("openvidial", "visdial"):
+        table, record = loss_report(*openvidial_grounding(models, task, split, batch_size or 64))
     else:
         raise InputError(f"{path} is for --task {task.name}. Give one for openvidial or visdial.")
     if as_json:

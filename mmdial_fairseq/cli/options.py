@@ -93,6 +93,20 @@ UserDirOption = Annotated[
 ]
 
 
+BackwardOption = Annotated[Path | None, Option(help="A backward_text checkpoint to rerank with.")]
+DiscriminatorOption = Annotated[
+    str | None, Option(help="Discriminators to rerank with, as a.pt or a.pt:b.pt.")
+]
+DualVDOption = Annotated[str | None, Option(help="For VisDial, DualVDs to rerank with, likewise.")]
+TermsOption = Annotated[
+    str | None, Option(help="More terms, as a or a,b: length, frequency, or a --user-dir's.")
+]
+WeightsOption = Annotated[
+    str | None,
+    Option(help="For the model and then each scorer, as in 0.5,0.2,0.3.", show_default="equal"),
+]
+
+
 def load_models(path: str, **arguments: Any) -> tuple[list[Any], Any]:
     """`load_checkpoint`, in a process that is ours to tune."""
     from mmdial_fairseq.checkpoint.loading import load_checkpoint

@@ -46,6 +46,7 @@ def main(
         console.print(
             f"{name}: {counts['turns']:,} turns in {counts['episodes']:,} episodes, "
             f"{counts['tokens']:,} tokens"
+            + (f", {counts['speakers']:,} speakers" if counts.get("speakers") else "")
         )
         if counts["unused_lines"]:
             console.print(f"  left out: {counts['unused_lines']:,} lines that are in no episode")

@@ -92,12 +92,13 @@ def _require_task(input_args: list[str] | None) -> None:
     peek.add_argument("--task")
     peek.add_argument("--arch", "-a")
     given, others = peek.parse_known_args(input_args)
-    wanted = getattr(ARCH_MODEL_REGISTRY.get(given.arch), "task_name", None)
+    suited = getattr(ARCH_MODEL_REGISTRY.get(given.arch), "tasks", ())
     if given.task is None:
-        if wanted := wanted or next(filter(None, map(_task_of_directory, others)), None):
-            raise InputError(f"No task was given. Add --task {wanted}.")
-    elif wanted and given.task == "translation":
-        raise InputError(f"--arch {given.arch} needs --task {wanted}, not --task {given.task}.")
+        prepared = [t for t in map(_task_of_directory, others) if t and t in (suited or [t])]
+        if wanted := prepared or suited:
+            raise InputError(f"No task was given. Add --task {wanted[0]}.")
+    elif suited and given.task == "translation":
+        raise InputError(f"--arch {given.arch} needs --task {suited[0]}, not --task {given.task}.")
 
 
 def _task_of_directory(word: str) -> str | None:
@@ -165,7 +166,7 @@ def _check_launch(run: DictConfig) -> None:
 
 def _report_divergence(original: Callable[..., None], detector: Any, model: Any, **kw: Any) -> None:
     """The detector runs when gradients are not finite, and its hooks fail on our layers."""
-    if not hasattr(model, "task_name"):
+    if not hasattr(model, "criterions"):
         return original(detector, model, **kw)
     cause = str(sys.exception()).partition("\n")[0].rstrip(".")
     raise InputError(

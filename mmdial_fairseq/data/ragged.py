@@ -60,6 +60,13 @@ class Ragged:
     def lengths(self, rows: NDArray | slice = slice(None)) -> NDArray[np.int64]:
         return self.offsets[1:][rows] - self.offsets[:-1][rows]
 
+    def take(self, rows: NDArray, lengths: NDArray | None = None) -> Ragged:
+        """Those rows in that order, whole or cut to `lengths`."""
+        lengths = self.lengths(rows) if lengths is None else lengths
+        offsets = offsets_of(lengths)
+        places = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return Ragged(self.values[places], offsets)
+
     def padded(
         self, rows: NDArray, *, limit: int | None = None, width: int = 0
     ) -> tuple[NDArray, NDArray[np.bool_]]:

@@ -24,6 +24,8 @@ def explain(
     """The dialogs about `image_ids`, or else the first `count`, with `top` answers a round."""
     if len(models) > 1:
         raise InputError("Attention belongs to one model. Give --path a single checkpoint.")
+    if not task.ranks_only:
+        raise InputError(f"explain shows a DualVD. For a {models[0].arch}, see `mmdial report`.")
     task.load_dataset(split)
     dataset = _chosen(task.dataset(split), split, image_ids, count)
     dialogs = dataset.corpus.dialogs
@@ -65,7 +67,7 @@ def _chosen(
 def _image(files: Record, image_id: int) -> tuple[list[int] | None, list[Record]]:
     """The image's size, and each region's box and label, as far as the feature file has them."""
     source = RegionFiles(
-        {name: files[name] for name in files.keys() - {"relations"}}, np.array([image_id])
+        {name: files[name] for name in files.keys() & {"objects", "boxes"}}, np.array([image_id])
     )
     arrays, (row,) = source.read(np.array([0]))[0], source.rows["objects"]
     widths, heights, labels = (

@@ -32,6 +32,8 @@ def openvidial_grounding(
             )
     task.load_dataset(split)
     own = task.dataset(split)
+    if own.turns.captioned:
+        task.require_answers(split)
     donors = from_other_episodes(own.turns.episode, seed=0)
     stores = {name: Reindexed(store, donors) for name, store in own.images.stores.items()}
     swapped = task.episodes(own.turns, replace(own.images, stores=stores)).replies(own.positions)

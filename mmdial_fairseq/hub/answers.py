@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mmdial_fairseq.data.features import MAX_REGIONS, require_float16_range
 from mmdial_fairseq.data.ragged import Ragged, offsets_of
 from mmdial_fairseq.data.visdial.corpus import Corpus
+from mmdial_fairseq.data.visdial.dataset import VisDialDataset
 from mmdial_fairseq.data.visdial.dialogs import (
     UNKNOWN,
     Dialogs,
@@ -49,7 +50,12 @@ class Answerer:
         widths = {name: w for model in self.models for name, w in model.metadata.widths.items()}
         corpus = Corpus.encode(_dialogs(questions, scenes), self.models[0].metadata.tokenizer)
         regions = [_regions(q, scene, widths) for q, scene in zip(questions, scenes, strict=True)]
-        dataset = self.task.dataset_of(corpus, lambda dialogs: [regions[n] for n in dialogs])
+        dataset = VisDialDataset(
+            corpus,
+            lambda dialogs: [regions[n] for n in dialogs],
+            corpus.dialogs.asked(),
+            *self.task.limits(),
+        )
         rankings = self.task.ranker(self.models, dataset).over(dataset, len(questions))
         return [
             [

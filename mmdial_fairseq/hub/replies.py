@@ -13,7 +13,7 @@ from mmdial_fairseq.data.openvidial.turns import TurnImages
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.hub.images import Extractors
 from mmdial_fairseq.hub.messages import Conversation, ImageLike, Reply, Turn
-from mmdial_fairseq.scoring.reranking import RerankedSearch
+from mmdial_fairseq.scoring.reranking import Contexts, RerankedSearch, list_size
 from mmdial_fairseq.text.tokenizers import MAX_TURN_TOKENS
 
 
@@ -23,7 +23,7 @@ class Replier:
     ) -> None:
         self.models, self.task, self._extractors = models, task, extractors
         self._search = task.build_search(models, search)
-        self._reranker = task.build_reranker(search)
+        self._reranker, self._size = task.build_reranker(), list_size(task.cfg.mi_nbest, search)
 
     def reply(self, turns: Sequence[str | tuple[str, ImageLike]], image: ImageLike = None) -> Reply:
         """The next turn after `turns`, oldest first, made while `image` is seen."""
@@ -57,7 +57,7 @@ class Replier:
         episodes = self.task.episodes(turns, self._images(everything, self.models))
         dataset = episodes.replies(positions)
         images = {model: self._images(latest, [model]) for model in self._reranker.models}
-        search = RerankedSearch(self._search, self._reranker, dataset, images)
+        search = RerankedSearch(self._search, self._size, self._reranker, Contexts(dataset, images))
         batch = on_device_of(self.models[0], dataset.collater(range(len(dataset))))
         lists = self.task.inference_step(search, self.models, batch)
         return [Reply([result["hypothesis"] for result in each]) for each in lists]

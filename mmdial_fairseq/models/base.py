@@ -15,6 +15,10 @@ def option(default: Any, help: str) -> Any:
     return field(default=default, metadata={"help": help})
 
 
+def size_option() -> Any:
+    return option(None, "small: sizes for a small corpus, in place of the paper's")
+
+
 @dataclass
 class PretrainedConfig(FairseqDataclass):
     pretrained: str | None = option(
@@ -25,7 +29,8 @@ class PretrainedConfig(FairseqDataclass):
 class DialogModel(BaseFairseqModel):
     """A model that tells the task what it needs. It is made from its flags and the metadata."""
 
-    task_name: ClassVar[str]  # the --task that it goes with
+    tasks: ClassVar[tuple[str, ...]]  # each --task that it goes with
+    sizes: ClassVar[dict[str, dict[str, Any]]] = {}  # for each --size, the flags that it sets
     criterions: ClassVar[tuple[str, ...]]  # those of fairseq's and ours that can train it
     needs: tuple[str, ...] = ()  # any of features, objects, boxes, relations and captions
     families: ClassVar[dict[str, str]] = {}  # those that --pretrained may name
@@ -57,6 +62,7 @@ class DialogModel(BaseFairseqModel):
         if self._taken:
             mine = self.state_dict()
             taken = [k for k in mine if k.split(".")[0] in self._taken and ".fusion." not in k]
+            taken = [key for key in taken if key in state_dict or ".speakers." not in key]
             mine.update({key: state_dict[key] for key in taken})
             state_dict.clear()
             state_dict.update(mine)

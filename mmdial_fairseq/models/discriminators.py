@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from fairseq.models import ARCH_MODEL_REGISTRY, register_model
@@ -16,7 +16,7 @@ from mmdial_fairseq.data.openvidial.examples import Episodes
 from mmdial_fairseq.data.openvidial.pairs import PairDataset
 from mmdial_fairseq.models.base import DialogModel, option
 from mmdial_fairseq.models.generators import Generator
-from mmdial_fairseq.models.transformer_config import EncoderConfig, build_encoder
+from mmdial_fairseq.models.transformer_config import SMALL_ENCODER, EncoderConfig, build_encoder
 from mmdial_fairseq.modules.transformer.embeddings import VisualProjection, is_present
 from mmdial_fairseq.modules.transformer.packing import Packing
 from mmdial_fairseq.runtime.linear import Linear
@@ -31,7 +31,8 @@ class DiscriminatorConfig(EncoderConfig):
 class Discriminator(DialogModel):
     """log q(image, reply). A subclass says how an image becomes one vector."""
 
-    task_name = "openvidial"
+    tasks = ("openvidial", "visdial")
+    sizes: ClassVar = {"small": {**SMALL_ENCODER, "hidden_dim": 128}}
     criterions = ("negative_sampling",)
     families = ENCODERS
 

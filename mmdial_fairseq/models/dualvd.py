@@ -13,7 +13,7 @@ from mmdial_fairseq.backbones.post_norm import load_encoder
 from mmdial_fairseq.backbones.pretrained import ENCODERS
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.models.base import DialogModel, PretrainedConfig, option
+from mmdial_fairseq.models.base import DialogModel, PretrainedConfig, option, size_option
 from mmdial_fairseq.models.transformer_config import EncoderConfig, build_encoder
 from mmdial_fairseq.modules.dualvd.inputs import DialogInputs, Options, PrefixTree
 from mmdial_fairseq.modules.dualvd.late_fusion import LateFusionEncoder, score_options
@@ -46,6 +46,7 @@ LACKING = {
 
 @dataclass
 class DualVDConfig(PretrainedConfig):
+    size: str | None = size_option()
     hidden_dim: int = option(512, "width of the LSTMs, and of what they are fused with")
     embed_dim: int | None = option(
         None, "width of the trained word vectors (default: that of DATA's GloVe table, or 300)"
@@ -56,9 +57,10 @@ class DualVDConfig(PretrainedConfig):
 
 @register_model("dualvd", dataclass=DualVDConfig)
 class DualVD(DialogModel):
-    task_name = "visdial"
+    tasks = ("visdial",)
     criterions = ("dualvd_ranking",)
     families = ENCODERS
+    sizes: ClassVar = {"small": {"hidden_dim": 192, "lstm_layers": 1}}
     uses_elmo: ClassVar[bool] = True
 
     @staticmethod
@@ -113,6 +115,10 @@ class DualVD(DialogModel):
 
     def load_pretrained(self, model: Any) -> None:
         load_encoder(self.embed, model)
+        self.encoder.pass_question()
+
+    def max_positions(self) -> tuple[int, int]:
+        return 2**31, 2**31
 
     def start_from(self, arch: str) -> None:
         raise InputError(f"{self.arch} cannot start from a {arch} checkpoint. Use --arch {arch}.")

@@ -15,12 +15,15 @@ from mmdial_fairseq.data.openvidial.replies import ReplyDataset
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel
 from mmdial_fairseq.models.transformer_config import (
+    SIZES,
     EncoderDecoderConfig,
     build_backbone,
     longest_input,
 )
 from mmdial_fairseq.modules.transformer.fusion import CoarseFusion, FineFusion, Fusion
 from mmdial_fairseq.modules.transformer.packing import Packing
+from mmdial_fairseq.modules.transformer.speakers import Speakers
+from mmdial_fairseq.text.keys import key_of
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +36,8 @@ class Output(NamedTuple):
 class Generator(DialogModel):
     """p(reply | context), for Eq. 2, 5 and 6. A subclass chooses how images are fused."""
 
-    task_name = "openvidial"
+    tasks = ("openvidial", "visdial")
+    sizes: ClassVar = SIZES
     criterions = ("cross_entropy", "label_smoothed_cross_entropy")
     families = GENERATORS
     fusion: ClassVar[type[Fusion]] = Fusion
@@ -43,6 +47,8 @@ class Generator(DialogModel):
         self.needs = self.fusion.needs
         self.backbone = build_backbone(cfg, metadata, self.fusion)
         self.encoder, self.decoder = self.backbone.encoder, self.backbone.decoder  # the weights
+        if (names := metadata.extra.get("speakers")) is not None:
+            self.encoder.speakers = Speakers(list(map(key_of, names)), self.encoder.width)
         hidden = 0.3 if metadata.pretrained else 0.0
         self.encoder.image_dropout = hidden if cfg.image_dropout is None else cfg.image_dropout
         self.limits = (

@@ -47,7 +47,7 @@ class JudgeEncoder(Encoder):
 
 
 class Judge(DialogModel):
-    task_name = "adversarial"
+    tasks = ("adversarial",)
     criterions = ("human_or_generated",)
     families = ENCODERS
     fusion: ClassVar[type[Fusion]] = Fusion

@@ -24,7 +24,7 @@ class RelationEncoderConfig(FairseqDataclass):
 
 @register_model("relation_encoder", dataclass=RelationEncoderConfig)
 class RelationEncoder(DialogModel):
-    task_name = "scene_graph"
+    tasks = ("scene_graph",)
     criterions = ("cross_entropy",)
     needs = ("grids",)
     label_tokens: Tensor

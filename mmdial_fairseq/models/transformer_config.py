@@ -11,16 +11,26 @@ from mmdial_fairseq.backbones.pretrained import ENCODERS, GENERATORS, require_fa
 from mmdial_fairseq.backbones.wrapped import CausalBackbone, T5Backbone
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.models.base import PretrainedConfig, option
+from mmdial_fairseq.models.base import PretrainedConfig, option, size_option
 from mmdial_fairseq.modules.transformer.decoder import Decoder
 from mmdial_fairseq.modules.transformer.embeddings import Embedding
 from mmdial_fairseq.modules.transformer.encoder import Encoder, FusingEncoder
 from mmdial_fairseq.modules.transformer.fusion import Fusion
 from mmdial_fairseq.modules.transformer.layers import ACTIVATIONS, StackSize
 
+SMALL_ENCODER = {
+    "encoder_embed_dim": 128,
+    "encoder_ffn_embed_dim": 512,
+    "encoder_layers": 2,
+    "encoder_attention_heads": 4,
+}
+_SMALL_DECODER = {"decoder_layers": 2, "decoder_attention_heads": 4, "share_all_embeddings": True}
+SIZES = {"small": SMALL_ENCODER | _SMALL_DECODER}
+
 
 @dataclass
 class EncoderConfig(PretrainedConfig):
+    size: str | None = size_option()
     encoder_embed_dim: int = option(512, "width of the encoder")
     encoder_ffn_embed_dim: int = option(2048, "width of the encoder's feed-forward layers")
     encoder_layers: int = option(3, "number of encoder layers")

@@ -6,12 +6,12 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from torch import nn
 
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset
 from mmdial_fairseq.data.openvidial.turns import Turns
+from mmdial_fairseq.data.visdial.turns import Rounds
 from mmdial_fairseq.scoring.hypothesis import Hypothesis
 from mmdial_fairseq.writing import atomic_file, require_replaceable
 
@@ -51,16 +51,12 @@ class NBestWriter:
 
     def write(self, indices: Sequence[int], lists: list[list[Hypothesis]]) -> None:
         for index, hypotheses in zip(indices, lists, strict=True):
-            print(json.dumps(self._row(index, hypotheses), ensure_ascii=False), file=self._file)
-        self.left -= len(lists)
-        if self.left == 0:
-            self._opened.close()
-            logger.info(f"wrote the N-best lists to {self.path}")
+            self.write_one(index, hypotheses)
 
-    def _row(self, index: int, hypotheses: list[Hypothesis]) -> dict[str, Any]:
+    def write_one(self, index: int, hypotheses: list[Hypothesis], **more: object) -> None:
         turns, reply = self.dataset.turns, int(self.dataset.positions[index])
-        context = range(self.dataset.first[index], reply)
-        return {
+        context = self.dataset.context(index)
+        row = {
             "id": index,
             "episode": int(turns.episode[reply]),
             "turn": int(turns.ids[reply]),
@@ -68,5 +64,12 @@ class NBestWriter:
             "context": list(map(turns.text, context)),
             "context_turns": turns.ids[context].tolist(),
             "reference": turns.text(reply),
+            **(turns.original.details(reply) if isinstance(turns.original, Rounds) else {}),
+            **more,
             "hypotheses": [{k: v for k, v in vars(h).items() if v != {}} for h in hypotheses],
         }
+        print(json.dumps(row, ensure_ascii=False), file=self._file)
+        self.left -= 1
+        if self.left == 0:
+            self._opened.close()
+            logger.info(f"wrote the N-best lists to {self.path}")

@@ -1,14 +1,14 @@
-"""Ranks the options of VisDial questions with one model or the average of several."""
+"""Ranks the options of VisDial questions with one DualVD or the average of several."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from fairseq.data import Dictionary, data_utils
+from fairseq.data import data_utils
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader
@@ -17,15 +17,18 @@ from mmdial_fairseq.compat.startup import worker_start_method
 from mmdial_fairseq.console import printable
 from mmdial_fairseq.data.dataset import on_device_of
 from mmdial_fairseq.data.visdial.batch import Batch, prefix_tree
-from mmdial_fairseq.data.visdial.dataset import VisDialDataset
+from mmdial_fairseq.data.visdial.dataset import Limits, VisDialDataset
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs
+from mmdial_fairseq.data.visdial.questions import question_dataset
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.metrics.ranking import ranks_of
 from mmdial_fairseq.models.dualvd import DualVD
 from mmdial_fairseq.modules.dualvd.inputs import Options
 from mmdial_fairseq.modules.dualvd.late_fusion import score_options
+from mmdial_fairseq.scoring.scorer import Candidates, Scorer
+from mmdial_fairseq.text.tokenizers import Tokenizer
 
-ANSWERS_AT_ONCE = 4096
+ANSWERS_AT_ONCE, QUESTIONS_AT_ONCE = 4096, 32
 
 
 @dataclass(frozen=True)
@@ -109,12 +112,36 @@ class Ranker:
         ]
 
 
-class BestAnswers:
-    """fairseq prints tokens, so the text is spelled in a dictionary that grows as needed."""
+class DualVDScorer(Scorer):
+    """A candidate's log-probability among those of its context."""
 
-    def __init__(self, ranker: Ranker, dialogs: Dialogs, spelling: Dictionary, nbest: int) -> None:
-        self.ranker, self.dialogs, self.spelling, self.nbest = ranker, dialogs, spelling, nbest
-        self.eos = spelling.eos()
+    models: Sequence[DualVD]
+
+    def __init__(self, models: Sequence[DualVD], limits: Limits) -> None:
+        self.models, self.limits = models, limits
+
+    def score(self, candidates: Candidates) -> list[float]:
+        options: list[list[str]] = [[] for _ in candidates.contexts]
+        for owner, reply in zip(candidates.owners, candidates.replies, strict=True):
+            options[owner].append(reply)
+        model = self.models[0]
+        dataset = question_dataset(
+            candidates.context_texts(),
+            options,
+            candidates.images[model],
+            model.metadata.tokenizer,
+            self.limits,
+        )
+        rankings = Ranker(self.models, dataset, nullcontext).over(dataset, QUESTIONS_AT_ONCE)
+        return [score for ranking in rankings for score in ranking.log_probabilities.tolist()]
+
+
+class BestAnswers:
+    """Hands fairseq-generate each question's best options, as ids that print as their text."""
+
+    def __init__(self, ranker: Ranker, dialogs: Dialogs, tokenizer: Tokenizer, nbest: int) -> None:
+        self.ranker, self.dialogs, self.tokenizer, self.nbest = ranker, dialogs, tokenizer, nbest
+        self.eos = tokenizer.eos
 
     def generate(self, models: Any, sample: Any, **_: Any) -> list[list[dict[str, Any]]]:
         """The hypotheses. Also puts the questions and true answers where fairseq looks for them."""
@@ -143,8 +170,8 @@ class BestAnswers:
 
     def _padded(self, sentences: Any) -> Tensor:
         return data_utils.collate_tokens(
-            [self._spelled(each) for each in sentences], self.spelling.pad()
+            [self._spelled(each) for each in sentences], self.tokenizer.pad
         )
 
     def _spelled(self, sentence: int) -> Tensor:
-        return self.spelling.encode_line(printable(self.dialogs.text(sentence)))
+        return torch.tensor(self.tokenizer.verbatim(printable(self.dialogs.text(sentence))))

@@ -3,19 +3,20 @@
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from fairseq import utils
 
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset
-from mmdial_fairseq.data.openvidial.turns import TurnImages
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel
 from mmdial_fairseq.scoring.hypothesis import Hypothesis
 from mmdial_fairseq.scoring.nbest import NBestWriter
-from mmdial_fairseq.scoring.scorer import SCORERS, Candidates, Scorer
+from mmdial_fairseq.scoring.scorer import Candidates, Ids, Scorer
 from mmdial_fairseq.scoring.terms import BackwardScorer, VisualScorer
 from mmdial_fairseq.search.beam import Search
 
@@ -25,22 +26,15 @@ logger = logging.getLogger(__name__)
 class Reranker:
     """The scorers and weights that the MI flags name."""
 
-    def __init__(self, flags: Any, search_flags: Any) -> None:
-        self.size = list_size(flags.mi_nbest, search_flags)
+    def __init__(self, flags: Any, own: Mapping[str, Scorer]) -> None:
+        """`own` has the further terms, by name."""
         self.backward = BackwardScorer(flags.backward_model) if flags.backward_model else None
         paths = utils.split_paths(flags.discriminator) if flags.discriminator else []
-        self.visual = [VisualScorer(path) for path in paths]
-        names = flags.mi_terms.split(",") if flags.mi_terms else []
-        if unknown := [name for name in names if name not in SCORERS]:
-            raise InputError(
-                f"--mi-terms {unknown[0]}: no scorer has that name. Give the --user-dir that "
-                f"registers it{''.join(f', or choose {name}' for name in SCORERS)}."
-            )
-        self.own = {name: SCORERS[name]() for name in names}
+        self.visual, self.own = [VisualScorer(path) for path in paths], own
         # In the order of their weights, after the forward term's. None is a scorer left out.
         visual: Sequence[Scorer | None] = self.visual or [None]
-        self.scorers = [self.backward, *visual, *self.own.values()]
-        self.weights = parse_weights(flags.mi_weights, list(map(bool, self.scorers)))
+        self.scorers = [self.backward, *visual, *own.values()]
+        self.weights = parse_weights(flags.mi_weights, [s is not None for s in self.scorers])
         logger.info(f"MI weights: {','.join(f'{weight:.3g}' for weight in self.weights)}")
 
     @property
@@ -49,12 +43,13 @@ class Reranker:
 
     def rescore(self, forward: Sequence[float], candidates: Candidates) -> Iterator[Hypothesis]:
         """Each candidate with its terms and their weighted sum."""
-        columns = [_scores(scorer, candidates) for scorer in self.scorers]
-        for ids, *row in zip(candidates.replies, forward, *columns, strict=True):
+        names = ["--backward-model", *["--discriminator"] * max(1, len(self.visual)), *self.own]
+        columns = [_scores(*each, candidates) for each in zip(names, self.scorers, strict=True)]
+        for text, *row in zip(candidates.replies, forward, *columns, strict=True):
             score = sum(w * term for w, term in zip(self.weights, row, strict=True) if w)
             visual, own = row[2 : len(row) - len(self.own)], row[len(row) - len(self.own) :]
             yield Hypothesis(
-                candidates.tokenizer.to_text(ids),
+                text,
                 score,
                 row[0],
                 row[1],
@@ -63,23 +58,55 @@ class Reranker:
             )
 
 
-def _scores(scorer: Scorer | None, candidates: Candidates) -> Sequence[float | None]:
+def _scores(name: str, scorer: Scorer | None, candidates: Candidates) -> Sequence[float | None]:
     if scorer is None:
         return [None] * len(candidates.replies)
-    scores = list(map(float, scorer.score(candidates)))
-    if len(scores) != len(candidates.replies) or not all(map(math.isfinite, scores)):
-        raise InputError(f"{type(scorer).__name__} must give one finite number for each candidate.")
-    return scores
+    scores = list(scorer.score(candidates))
+    with suppress(TypeError, ValueError):
+        if len(scores) == len(candidates.replies) and all(map(math.isfinite, scores)):
+            return list(map(float, scores))
+    raise InputError(f"The term {name} must give one finite number for each candidate.")
+
+
+class ImageReader(Protocol):
+    def read(self, positions: np.ndarray) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Contexts:
+    """The samples of `dataset`, with what each of the scorers' models needs of their images."""
+
+    dataset: ReplyDataset
+    images: Mapping[DialogModel, ImageReader]
+
+    def candidates(
+        self,
+        indices: Sequence[int],
+        lists: Sequence[Sequence[str]],
+        generated: Sequence[Ids] | None = None,
+    ) -> Candidates:
+        turns, positions = self.dataset.turns, self.dataset.positions[list(indices)]
+        # A scorer may read more of a dialog about one image than the generator does.
+        whole = [range(turns.opening[position], position) for position in positions]
+        return Candidates(
+            turns,
+            contexts=whole if turns.captioned else list(map(self.dataset.context, indices)),
+            positions=positions.tolist(),
+            replies=[text for texts in lists for text in texts],
+            owners=[row for row, texts in enumerate(lists) for _ in texts],
+            images={model: images.read(positions) for model, images in self.images.items()},
+            generated=generated,
+        )
 
 
 @dataclass(frozen=True)
 class RerankedSearch:
-    """A search over the replies of `dataset`, in MI order. Each result gains a `hypothesis`."""
+    """A search whose `size` best results come in MI order. Each gains a `hypothesis`."""
 
     search: Search
+    size: int
     reranker: Reranker
-    dataset: ReplyDataset
-    images: Mapping[DialogModel, TurnImages]  # for each of the reranker's models
+    contexts: Contexts
     writer: NBestWriter | None = None
 
     @property
@@ -89,15 +116,13 @@ class RerankedSearch:
     @torch.no_grad()
     def generate(self, models: Any, sample: Any, **options: Any) -> list[list[Any]]:
         found = self.search.generate(models, sample, **options)
-        lists, indices = [each[: self.reranker.size] for each in found], sample["id"].tolist()
+        lists, indices = [each[: self.size] for each in found], sample["id"].tolist()
         results = [result for each in lists for result in each]
-        positions = self.dataset.positions[indices]
-        candidates = Candidates(
-            self.dataset.turns.tokenizer,
-            contexts=[self.dataset.context(index) for index in indices],
-            replies=[result["tokens"].tolist() for result in results],
-            owners=[row for row, each in enumerate(lists) for _ in each],
-            images={model: images.read(positions) for model, images in self.images.items()},
+        to_text = self.contexts.dataset.turns.tokenizer.to_text
+        candidates = self.contexts.candidates(
+            indices,
+            [[to_text(result["tokens"].tolist()) for result in each] for each in lists],
+            [result["tokens"].tolist() for result in results],
         )
         forward = [each["score"].item() for each in results]
         for each, scored in zip(results, self.reranker.rescore(forward, candidates), strict=True):
@@ -109,19 +134,25 @@ class RerankedSearch:
 
 
 def parse_weights(text: str | None, present: Sequence[bool]) -> list[float]:
-    """The forward weight and each scorer's, summing to 1. By default all that are present tie."""
+    """The forward weight and each scorer's, scaled so that their sizes sum to 1.
+
+    A scorer that is not present may be given 0, or be passed over. By default the others tie.
+    """
     given = [True, *present]
     try:
         weights = [float(part) for part in text.split(",")] if text else [float(g) for g in given]
     except ValueError:
         weights = []
+    if len(weights) == sum(given):
+        weights = [weights.pop(0) if there else 0 for there in given]
     if len(weights) != len(given):
         raise InputError(
-            f"--mi-weights {text}: expected {len(given)} numbers with commas between them: "
-            "forward, backward, one for each discriminator, and one for each of --mi-terms."
+            f"--mi-weights {text}: expected {sum(given)} numbers with commas between them: the "
+            "forward weight, then one for the backward model, each discriminator, each DualVD and "
+            "each of --mi-terms, as far as those are given."
         )
-    if not (all(0 <= weight < math.inf for weight in weights) and sum(weights) > 0):
-        raise InputError(f"--mi-weights {text}: none may be negative, and one must be above 0.")
+    if not 0 < (total := sum(map(abs, weights))) < math.inf:
+        raise InputError(f"--mi-weights {text}: all must be finite, and one must not be 0.")
     for flag, weight, there in zip(
         ("--backward-model", "--discriminator"), weights[1:], present, strict=False
     ):
@@ -130,7 +161,7 @@ def parse_weights(text: str | None, present: Sequence[bool]) -> list[float]:
                 f"--mi-weights {text} gives weight to a scorer that is missing. "
                 f"Add {flag}, or make that weight 0."
             )
-    return [weight / sum(weights) for weight in weights]
+    return [weight / total for weight in weights]
 
 
 def list_size(mi_nbest: int | None, search_flags: Any) -> int:

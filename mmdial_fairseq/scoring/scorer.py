@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
-from torch import Tensor
-
+from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.models.base import DialogModel
-from mmdial_fairseq.text.tokenizers import Tokenizer
+from mmdial_fairseq.text.tokenizers import MAX_TURN_TOKENS, Tokenizer
 
 type Ids = Sequence[int]
 
@@ -16,27 +16,37 @@ type Ids = Sequence[int]
 class Candidates:
     """A batch of candidates. Iterating gives each as text: (its context's turns, the reply)."""
 
-    tokenizer: Tokenizer  # whose ids these are
-    contexts: Sequence[Sequence[Ids]]  # each one's turns, oldest first
-    replies: Sequence[Ids]
+    turns: Turns
+    contexts: Sequence[Sequence[int]]  # the positions of each one's turns, oldest first
+    positions: Sequence[int]  # for each context, that of the turn to be replied
+    replies: Sequence[str]
     owners: Sequence[int]  # for each reply, the place of its context
-    # For each model of a scorer: the inputs that it needs, of the image seen with each reply.
-    images: Mapping[DialogModel, Mapping[str, Tensor]]
+    # For each model of a scorer: what it needs of the image that is seen at each of `positions`.
+    images: Mapping[DialogModel, Any]
+    generated: Sequence[Ids] | None = None  # the replies' ids, if a search chose them
 
     def __iter__(self) -> Iterator[tuple[list[str], str]]:
-        text = self.tokenizer.to_text
-        contexts = [list(map(text, turns)) for turns in self.contexts]
+        contexts = self.context_texts()
         for owner, reply in zip(self.owners, self.replies, strict=True):
-            yield contexts[owner], text(reply)
+            yield contexts[owner], reply
 
-    def tokenized_by(self, other: Tokenizer) -> Candidates:
-        def convert(sentences: Sequence[Ids]) -> list[list[int]]:
-            return other.to_ids(list(map(self.tokenizer.to_text, sentences)))
+    def context_texts(self) -> list[list[str]]:
+        return [list(map(self.turns.text, positions)) for positions in self.contexts]
 
-        if other.vocabulary.symbols == self.tokenizer.vocabulary.symbols:
-            return self
-        contexts = list(map(convert, self.contexts))
-        return replace(self, tokenizer=other, contexts=contexts, replies=convert(self.replies))
+    def reply_ids(self, tokenizer: Tokenizer) -> Sequence[Ids]:
+        if self.generated is not None and self._shares(tokenizer):
+            return self.generated
+        distinct = list(set(self.replies))
+        ids = dict(zip(distinct, tokenizer.to_ids(distinct), strict=True))
+        return [ids[reply][-MAX_TURN_TOKENS:] for reply in self.replies]
+
+    def turn_ids(self, position: int, tokenizer: Tokenizer) -> Ids:
+        if self._shares(tokenizer):
+            return self.turns[position].tolist()
+        return tokenizer.to_ids([self.turns.text(position)])[0]
+
+    def _shares(self, tokenizer: Tokenizer) -> bool:
+        return tokenizer.vocabulary.checksum == self.turns.tokenizer.vocabulary.checksum
 
 
 class Scorer(ABC):
@@ -47,7 +57,17 @@ class Scorer(ABC):
         """A finite number for each candidate. Higher is better."""
 
 
-SCORERS: dict[str, type[Scorer]] = {}
+@dataclass(frozen=True)
+class FunctionScorer(Scorer):
+    """A function of a context's turns and a reply."""
+
+    function: Callable[[list[str], str], float]
+
+    def score(self, candidates: Candidates) -> list[float]:
+        return [self.function(turns, reply) for turns, reply in candidates]
+
+
+SCORERS: dict[str, Callable[[], Scorer]] = {}
 
 
 def register_scorer[S: type[Scorer]](name: str) -> Callable[[S], S]:

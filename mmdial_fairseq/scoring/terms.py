@@ -1,6 +1,8 @@
 """The second and third terms of Eq. 10 and 11."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
+from itertools import batched
 from typing import Any, ClassVar
 
 import torch
@@ -14,6 +16,8 @@ from mmdial_fairseq.models.discriminators import Discriminator
 from mmdial_fairseq.models.generators import BackwardText
 from mmdial_fairseq.runtime.precision import device_of
 from mmdial_fairseq.scoring.scorer import Candidates, Ids, Scorer
+
+_AT_ONCE = 512  # candidates
 
 
 class _CheckpointScorer(Scorer):
@@ -30,14 +34,28 @@ class _CheckpointScorer(Scorer):
             )
         self.models, self.tokenizer = [self.model], self.model.metadata.tokenizer
 
+    def score(self, candidates: Candidates) -> list[float]:
+        """Replies of like length go together, so that equal ones meet and little is padded."""
+        replies = candidates.reply_ids(self.tokenizer)
+        order = sorted(range(len(replies)), key=lambda place: (len(replies[place]), replies[place]))
+        scores = torch.zeros(len(replies))
+        for places in map(list, batched(self.scored(candidates, order), _AT_ONCE, strict=False)):
+            owners = [candidates.owners[place] for place in places]
+            tokens = self.padded([replies[place] for place in places])
+            scores[places] = self.score_some(candidates, tokens, owners).float().cpu()
+        return scores.tolist()
+
+    def scored(self, candidates: Candidates, places: list[int]) -> list[int]:
+        """The other candidates get 0."""
+        return places
+
+    @abstractmethod
+    def score_some(self, candidates: Candidates, replies: Tensor, owners: list[int]) -> Tensor: ...
+
     def padded(self, sentences: Sequence[Ids]) -> Tensor:
         longest = max(map(len, sentences))
         rows = [[*ids, *[self.tokenizer.pad] * (longest - len(ids))] for ids in sentences]
         return torch.tensor(rows, device=device_of(self.model))
-
-    def distinct(self, replies: Sequence[Ids]) -> tuple[Tensor, Tensor]:
-        """Each reply once, since they repeat a great deal, and where each of the given ones is."""
-        return self.padded(replies).unique(dim=0, return_inverse=True)
 
 
 class BackwardScorer(_CheckpointScorer):
@@ -45,17 +63,22 @@ class BackwardScorer(_CheckpointScorer):
 
     flag, kind, kind_name = "--backward-model", BackwardText, "backward_text"
 
-    def score(self, candidates: Candidates) -> list[float]:
-        candidates, backbone = candidates.tokenized_by(self.tokenizer), self.model.backbone
-        contexts = [candidates.contexts[owner] for owner in candidates.owners]
-        scores = torch.zeros(len(contexts))
-        if asked := [place for place, turns in enumerate(contexts) if turns]:
-            replies, which = self.distinct([candidates.replies[place] for place in asked])
-            previous = self.padded([contexts[place][-1] for place in asked])
-            encoded = backbone.encode(src_tokens=replies).select(which)
-            totals = backbone.log_probs(encoded, previous).sum(1)
-            scores[asked] = (totals / (previous != backbone.pad).sum(1)).cpu()
-        return scores.tolist()
+    def scored(self, candidates: Candidates, places: list[int]) -> list[int]:
+        return [place for place in places if candidates.contexts[candidates.owners[place]]]
+
+    def score_some(self, candidates: Candidates, replies: Tensor, owners: list[int]) -> Tensor:
+        backbone, keys = self.model.backbone, candidates.turns.speakers
+        last = {owner: candidates.contexts[owner][-1] for owner in owners}
+        ids = {owner: candidates.turn_ids(last[owner], self.tokenizer) for owner in last}
+        previous = self.padded([ids[owner] for owner in owners])
+        speakers = replies.new_zeros(len(owners), 2)
+        if keys is not None and backbone.encoder.speakers:
+            speakers = replies.new_tensor(
+                keys[[[last[n], candidates.positions[n]] for n in owners]]
+            )
+        sources, which = torch.cat([speakers, replies], 1).unique(dim=0, return_inverse=True)
+        encoded = backbone.encode(src_tokens=sources[:, 2:], speakers=sources[:, :2]).select(which)
+        return backbone.log_probs(encoded, previous).sum(1) / (previous != backbone.pad).sum(1)
 
 
 class VisualScorer(_CheckpointScorer):
@@ -63,8 +86,7 @@ class VisualScorer(_CheckpointScorer):
 
     flag, kind, kind_name = "--discriminator", Discriminator, "discriminator"
 
-    def score(self, candidates: Candidates) -> list[float]:
-        replies, which = self.distinct(candidates.tokenized_by(self.tokenizer).replies)
+    def score_some(self, candidates: Candidates, replies: Tensor, owners: list[int]) -> Tensor:
+        replies, which = replies.unique(dim=0, return_inverse=True)
         images = on_device_of(self.model, candidates.images[self.model])
-        owners = replies.new_tensor(candidates.owners)
-        return self.model(replies, images, owners[:, None], which)[:, 0].tolist()
+        return self.model(replies, images, replies.new_tensor(owners)[:, None], which)[:, 0]

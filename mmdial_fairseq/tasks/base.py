@@ -28,7 +28,15 @@ from mmdial_fairseq.models.base import DialogModel, option
 from mmdial_fairseq.runtime.cpu import keep_few_kernels, keep_freed_memory
 from mmdial_fairseq.runtime.precision import Precision
 
-_SIZE_FLAGS = ("encoder_", "decoder_", "share_", "activation_fn", "embed_dim", "lstm_layers")
+_SIZE_FLAGS = (
+    "size",
+    "encoder_",
+    "decoder_",
+    "share_",
+    "activation_fn",
+    "embed_dim",
+    "lstm_layers",
+)
 
 
 @dataclass
@@ -86,6 +94,7 @@ class DialogTask(FairseqTask):
         run.task.precision = "auto"  # what is saved: precision is never inherited
         # The other way, a broadcast of the loaded checkpoint, fails under `weights_only`.
         run.checkpoint.load_checkpoint_on_all_dp_ranks = True
+        _apply_size(run)
         if self.start:
             vocabulary = self.inputs.manifest.vocabulary
             self.start.metadata.require_readable(vocabulary, self.start.path, self.cfg.data)
@@ -172,12 +181,13 @@ class DialogTask(FairseqTask):
                 raise InputError(f"--pretrained decides the model's shape. Leave out --{flag}.")
 
     def _require_own(self, arch: str) -> None:
-        tasks = {name: getattr(m, "task_name", None) for name, m in ARCH_MODEL_REGISTRY.items()}
-        if not isinstance(self, TASK_REGISTRY.get(task := tasks.get(arch), ())):
-            ours = ", ".join(name for name in tasks if tasks[name] == self.name)
+        tasks = {name: getattr(m, "tasks", ()) for name, m in ARCH_MODEL_REGISTRY.items()}
+        suited = tasks.get(arch, ())
+        if not isinstance(self, tuple(TASK_REGISTRY[task] for task in suited)):
+            ours = ", ".join(name for name in tasks if self.name in tasks[name])
             raise InputError(
-                f"--arch {arch} needs --task {task}, not --task {self.name}."
-                if task
+                f"--arch {arch} needs --task {' or '.join(suited)}, not --task {self.name}."
+                if suited
                 else f"--task {self.name} cannot use --arch {arch}. Choose from: {ours}."
             )
 
@@ -241,6 +251,18 @@ class DialogTask(FairseqTask):
     def inference_step(self, generator: Any, models: Any, *args: Any, **kwargs: Any) -> Any:
         with self.precision.autocast(models[0]):
             return super().inference_step(generator, models, *args, **kwargs)
+
+
+def _apply_size(run: DictConfig) -> None:
+    """`--size` stands for several flags, each of which may also be given by itself."""
+    if not (size := run.model.get("size")):
+        return
+    sizes = ARCH_MODEL_REGISTRY[run.model._name].sizes
+    if size not in sizes:
+        raise InputError(f"--size {size}: {run.model._name} has {', '.join(sizes) or 'one size'}.")
+    given = (run.task.given_flags or "").split(",")
+    run.model.update({name: value for name, value in sizes[size].items() if name not in given})
+    run.task.given_flags = ",".join([*given, *sizes[size]])
 
 
 def _choice(cfg: Any, flag: str) -> str:

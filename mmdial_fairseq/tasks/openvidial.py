@@ -1,152 +1,126 @@
 """`--task openvidial`: generate the next turn of a dialog in which every turn has an image."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.tasks import register_task
-from omegaconf import II, DictConfig
 from torch import Tensor
 
 from mmdial_fairseq.checkpoint.metadata import Metadata
-from mmdial_fairseq.compat.checkpoints import first_checkpoint
-from mmdial_fairseq.compat.commands import Mode
+from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.openvidial.directory import TASK, by_position, load_turns, open_directory
 from mmdial_fairseq.data.openvidial.examples import Episodes
 from mmdial_fairseq.data.openvidial.replies import InteractiveDataset, encode_context
+from mmdial_fairseq.data.openvidial.speakers import (
+    commonest,
+    load_speakers,
+    speaker_keys,
+    split_names,
+)
 from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.models.base import DialogModel, option
-from mmdial_fairseq.models.generators import Generator, require_generators
-from mmdial_fairseq.scoring.nbest import NBestWriter, data_digest, system_digest
-from mmdial_fairseq.scoring.reranking import RerankedSearch, Reranker
-from mmdial_fairseq.search.beam import BeamSearch, Search
-from mmdial_fairseq.search.flags import check_language_model, check_search_flags
-from mmdial_fairseq.tasks import summaries
-from mmdial_fairseq.tasks.base import DialogConfig, DialogTask
-from mmdial_fairseq.text.tokenizers import JoinedPieces, Pretrained, Tokenizer
+from mmdial_fairseq.models.base import option
+from mmdial_fairseq.scoring.reranking import Reranker
+from mmdial_fairseq.tasks.replies import ReplyConfig, ReplyTask
 
 logger = logging.getLogger(__name__)
 
-MI_FLAGS = ("backward_model", "discriminator", "mi_terms", "mi_weights", "mi_nbest", "nbest_out")
-
 
 @dataclass
-class OpenViDialConfig(DialogConfig):
-    max_src_sent: int | None = option(
-        None, "turns of context, or 0 for as many as fit (default: the checkpoint's, or 5)"
-    )
-    max_obj: int | None = option(
-        None, "objects read from each image (default: the checkpoint's, or 20)"
-    )
+class OpenViDialConfig(ReplyConfig):
     predict_first_turn: bool | None = option(
         None, "also predict each episode's first turn, from its image alone"
     )
-    negatives: int = option(1, "other images drawn for each turn, when training a discriminator")
-
-    beam_stop: str = option(
-        "best",
-        "best: search until no beam scores better than the finished hypotheses; "
-        "first: stop once --beam have finished, as fairseq does",
+    reply_as: str | None = option(
+        None, "only the turns of NAME[,NAME] are replies (default: the checkpoint's; '' for all)"
     )
-    backward_model: str | None = option(None, "a backward_text checkpoint to rerank with")
-    discriminator: str | None = option(
-        None, "discriminator checkpoints to rerank with, as a.pt or a.pt:b.pt"
-    )
-    mi_terms: str | None = option(None, "scorers from a --user-dir to rerank with, as a or a,b")
-    mi_weights: str | None = option(
-        None,
-        "forward, backward, then a weight for each discriminator and each of --mi-terms, as in "
-        "0.5,0.2,0.3 (default: equal; `mmdial tune` finds better ones)",
-    )
-    mi_nbest: int | None = option(None, "how many hypotheses to rerank (default: --beam)")
-    nbest_out: str | None = option(
-        None, "write each reply's hypotheses and their scores to this JSON Lines file"
-    )
-
-    eval_bleu: bool = option(False, "also log bleu1, bleu2 and bleu (BLEU-4) in validation")
-    eval_bleu_args: str = option(
-        "{}", "search flags for --eval-bleu as JSON, as in '{\"beam\": 1}'"
-    )
-    eval_bleu_print_samples: bool = option(False, "log one reply from each validation batch")
-
-    post_process: str | None = II("common_eval.post_process")
+    ignore_speakers: bool | None = option(None, "do not tell the model who speaks")
 
 
 @register_task(TASK, dataclass=OpenViDialConfig)
-class OpenViDialTask(DialogTask):
+class OpenViDialTask(ReplyTask):
     name = TASK
-    defaults: ClassVar = DialogTask.defaults | {
+    defaults: ClassVar = ReplyTask.defaults | {
         "max_src_sent": 5,
         "max_obj": 20,
         "predict_first_turn": False,
+        "reply_as": "",
+        "ignore_speakers": False,
     }
-    training_flags = ("negatives", "eval_bleu_args", "beam_stop")
-    metrics: ClassVar = {
-        **dict.fromkeys(("loss", "ppl", "nll_loss", "bits_per_reply"), False),
-        **dict.fromkeys(("accuracy", *summaries.BLEU_ORDERS), True),
-    }
-
-    def __init__(self, cfg: OpenViDialConfig, mode: Mode, run: DictConfig | None) -> None:
-        super().__init__(cfg, mode, run)
-        for name, least in {"max_src_sent": 0, "max_obj": 1, "negatives": 1, "mi_nbest": 1}.items():
-            if getattr(cfg, name) is not None and getattr(cfg, name) < least:
-                raise InputError(f"--{name.replace('_', '-')} must be {least} or more.")
-        if run and mode is Mode.GENERATE:  # fairseq asks for the dictionary before it loads a model
-            self.inputs.saved = Metadata.read(first_checkpoint(run))
-        if run and run.generation.lm_path:
-            check_language_model(run.generation.lm_path, len(self.tokenizer.vocabulary))
-
-    # Data
 
     def open_data(self) -> Manifest:
         return open_directory(Path(self.cfg.data))
 
-    @property
-    def tokenizer(self) -> Tokenizer:
-        return self.inputs.tokenizer
+    def describe_data(self) -> Metadata:
+        """A resumed run keeps its speakers. Fine-tuning takes DATA's, if that has any."""
+        metadata, saved = super().describe_data(), self.inputs.saved
+        known = saved.extra.get("speakers") if saved else None
+        resuming = self.start and not self.start.fine_tuning
+        names = load_speakers(self.inputs.manifest, self.train_split)
+        if names and not (resuming or self.inputs.setting("ignore_speakers")):
+            known = commonest(names)
+        return metadata if known is None else replace(metadata, extra={"speakers": known})
 
-    def build_bpe(self, args: Any) -> Any:
-        """DATA's own tokenizer, so that no --bpe flag is needed."""
-        if self.tokenizer.vocabulary.pretrained:
-            return None  # its dictionary prints plain text
-        joined = self.cfg.post_process == self.tokenizer.vocabulary.tokenizer == "sentencepiece"
-        return JoinedPieces(self.tokenizer.vocabulary) if joined else self.tokenizer
+    def turns(self, split: str) -> Turns:
+        return load_turns(self.inputs.manifest, split)
 
-    def images(self, split: str, turns: Turns, *models: DialogModel) -> TurnImages:
-        """A split's features, as these models or else the task's read them."""
-        files = self.inputs.feature_files(split, *models)
-        stores = by_position(self.inputs.manifest, split, files, turns)
-        return TurnImages(stores, self.inputs.setting("max_obj", *models))
+    def stores(self, split: str, files: Mapping[str, FeatureFile], turns: Turns) -> Any:
+        return by_position(self.inputs.manifest, split, files, turns)
 
     def episodes(self, turns: Turns, images: TurnImages, *, training: bool = False) -> Episodes:
-        return Episodes(
-            turns.tokenized_by(self.tokenizer),
-            images,
-            max_turns=self.inputs.setting("max_src_sent"),
-            max_positions=min(model.max_positions()[0] for model in self.inputs.models),
-            first_turns=self.inputs.setting("predict_first_turn"),
-            negatives=self.cfg.negatives,
-            seed=self.cfg.seed,
-            training=training,
-        )
+        if (names := split_names(self.inputs.setting("reply_as"))) and turns.speakers is not None:
+            own = np.isin(turns.speakers, speaker_keys(names))
+            turns = replace(turns, replies=np.flatnonzero(own))
+        if self.inputs.setting("ignore_speakers"):
+            turns = replace(turns, speakers=None)
+        episodes = super().episodes(turns, images, training=training)
+        return replace(episodes, first_turns=self.inputs.setting("predict_first_turn"))
 
     def load_dataset(self, split: str, **_: Any) -> None:
-        turns = load_turns(self.inputs.manifest, split)
-        episodes = self.episodes(turns, self.images(split, turns), training=self.trains_on(split))
-        self.datasets[split] = dataset = self.inputs.models[0].examples(episodes)
-        if not len(dataset):
+        if flag := self.inputs.setting("reply_as"):
+            self._require_speakers(split, flag)
+        super().load_dataset(split)
+        if not len(self.datasets[split]):
             raise InputError(
-                f"{self.cfg.data}: no episode of '{split}' has a second turn, so there is nothing "
-                "to reply to. To predict first turns from their images, add --predict-first-turn."
+                f"{self.cfg.data}: no episode of '{split}' has a second turn"
+                f"{flag and f' by {flag}'}, so there is nothing to reply to. To predict first "
+                "turns from their images, add --predict-first-turn."
             )
-        note = "; text is pretokenized" if self.inputs.manifest.vocabulary.pretokenized else ""
-        logger.info(f"{split}: {len(dataset):,} samples from {len(turns):,} turns{note}")
+
+    def _require_speakers(self, split: str, flag: str) -> None:
+        """A name may be missing from a small split, but one that train lacks too is a slip."""
+        manifest = self.inputs.manifest
+        if not (names := load_speakers(manifest, split)):
+            raise InputError(
+                f"--reply-as {flag}: split '{split}' has no speakers. Prepare it with "
+                f"{split}.speakers.txt, or give --reply-as ''."
+            )
+        if "train" in manifest.splits:
+            names = [*names, *(load_speakers(manifest, "train") or ())]
+        wanted = split_names(flag)
+        known = np.isin(speaker_keys(wanted), speaker_keys(list(set(names))))
+        if not (known[-1] or (len(known) > 1 and known[:-1].all())):
+            raise InputError(
+                f"--reply-as: no one in '{split}' is called {wanted[known.argmin()]}. The "
+                f"commonest speakers are {', '.join(commonest(names, 1)[:10])}."
+            )
+
+    def origin(self, search: object, reranker: Reranker | None, turns: Turns) -> dict[str, str]:
+        origin = super().origin(search, reranker, turns)
+        if flag := self.inputs.setting("reply_as"):
+            logger.info(f"replies are those of --reply-as {flag}")
+        return {**origin, "reply_as": flag} if flag else origin
+
+    @property
+    def replier(self) -> str | None:
+        """Who replies where no data says: the one speaker of --reply-as."""
+        names = split_names(self.inputs.setting("reply_as"))
+        return names[0] if len(names) == 1 else None
 
     # fairseq-interactive
 
@@ -161,125 +135,7 @@ class OpenViDialTask(DialogTask):
         if self.run is None:
             raise InputError("`from_pretrained` cannot read a dialog. Use mmdial_fairseq.load.")
         turns, positions = InteractiveDataset.layout(src_tokens, self.tokenizer)
-        return InteractiveDataset(
-            self.episodes(turns, TurnImages({}, 0)).replies(positions), constraints
-        )
-
-    # Training
-
-    def check_training(self, run: DictConfig) -> None:
-        metric = run.checkpoint.best_checkpoint_metric
-        if metric in summaries.BLEU_ORDERS and not self.cfg.eval_bleu:
-            raise InputError(f"--best-checkpoint-metric {metric} needs --eval-bleu.")
-        if self.cfg.eval_bleu and "negative_sampling" in self.inputs.models[0].criterions:
-            raise InputError("--eval-bleu needs a model that generates. Leave it out here.")
-        check_search_flags(summaries.search_flags(self.cfg.eval_bleu_args), self.cfg.beam_stop)
-        super().check_training(run)
-
-    def logged_metrics(self, run: DictConfig) -> list[str]:
-        if run.criterion._name == "negative_sampling":
-            return ["loss", "accuracy"]
-        logged = ["loss", "ppl", "bits_per_reply"]
-        if run.criterion._name == "label_smoothed_cross_entropy" or run.optimization.sentence_avg:
-            logged.append("nll_loss")
-        if getattr(run.criterion, "report_accuracy", False):
-            logged.append("accuracy")
-        return [*logged, *(summaries.BLEU_ORDERS if self.cfg.eval_bleu else ())]
-
-    def train_step(self, sample: Any, model: Any, criterion: Any, *args: Any, **kw: Any) -> Any:
-        return super().train_step(_for_criterion(sample, criterion), model, criterion, *args, **kw)
-
-    def valid_step(self, sample: Any, model: Any, criterion: Any) -> Any:
-        loss, size, log = super().valid_step(_for_criterion(sample, criterion), model, criterion)
-        if self.cfg.eval_bleu:
-            models, show = self.inputs.models, self.cfg.eval_bleu_print_samples
-            search = self.build_search(models, summaries.search_flags(self.cfg.eval_bleu_args))
-            lists = self.inference_step(search, models, sample)
-            log |= summaries.bleu_log(sample, lists, self.tokenizer, show=show)
-        return loss, size, log
-
-    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
-        super().reduce_metrics(logging_outputs, criterion)
-        summaries.reduce_bleu(logging_outputs)
-        if type(criterion) in map(CRITERION_REGISTRY.get, Generator.criterions):
-            summaries.reduce_bits(logging_outputs)
-
-    # Generating
-
-    def build_search(self, models: Sequence[Any], flags: Any, **language_model: Any) -> Search:
-        require_generators(models, reranked=any(getattr(self.cfg, name) for name in MI_FLAGS))
-        check_search_flags(flags, self.cfg.beam_stop)
-        if flags.lm_path and not language_model:
-            raise InputError("Only fairseq-generate reads --lm-path. Leave it out here.")
-        settings = {"stop": self.cfg.beam_stop, **language_model}
-        return super().build_generator(models, flags, BeamSearch, settings)
-
-    def build_reranker(self, flags: Any) -> Reranker:
-        reranker, generator = Reranker(self.cfg, flags), self.inputs.models[0]
-        for model in reranker.models:
-            self.precision.pack(model.to(next(generator.parameters())))
-        return reranker
-
-    def build_generator(
-        self, models: Sequence[Any], args: Any, extra_gen_cls_kwargs: Any = None, **_: Any
-    ) -> Search:
-        search = self.build_search(models, args, **extra_gen_cls_kwargs or {})
-        for model in models:
-            self.precision.pack(model)
-        reranked = any(getattr(self.cfg, name) for name in MI_FLAGS)
-        if not self.datasets:
-            if self.run and (self.inputs.needs or reranked):
-                raise InputError(
-                    "fairseq-interactive passes on text only, so it serves no_visual without MI. "
-                    "Use `mmdial chat` for images and reranking."
-                )
-            return search
-        if args.constraints:
-            raise InputError("DATA holds no --constraints. Type them into fairseq-interactive.")
-
-        ((split, dataset),) = self.datasets.items()
-        reranker = self.build_reranker(args) if reranked else None
-        origin = self._origin(args, reranker, dataset.turns)
-        pretokenized = self.inputs.manifest.vocabulary.pretokenized
-        summaries.choose_scoring(self.run, "word_bleu", pretokenized=pretokenized)
-        if reranker is None:
-            return search
-        images = {model: self.images(split, dataset.turns, model) for model in reranker.models}
-        writer = None
-        if self.cfg.nbest_out:
-            path = self.batching.shard_path(Path(self.cfg.nbest_out))
-            shared = {"split": split, "pretokenized": pretokenized, **origin}
-            expected = len(self.batching.select(np.arange(len(dataset))))
-            writer = NBestWriter(path, dataset, shared, expected)
-        return RerankedSearch(search, reranker, dataset, images, writer)
-
-    def inference_step(self, generator: Any, models: Any, sample: Any, **options: Any) -> Any:
-        lists = super().inference_step(generator, models, sample, **options)
-        if self.mode is Mode.GENERATE and isinstance(self.tokenizer, Pretrained):
-            for dataset in self.datasets.values():  # fairseq-generate prints these next
-                texts = dataset.verbatim(sample["id"].cpu().numpy(), self.tokenizer)
-                sample["net_input"]["src_tokens"], sample["target"] = texts
-        return lists
-
-    def _origin(self, flags: Any, reranker: Reranker | None, turns: Turns) -> dict[str, str]:
-        """What tells this run's output from another system's, and from that for other data."""
-        settings = [
-            {name: str(flags[name]) for name in flags if name not in ("nbest", "lm_path")},
-            {name: self.inputs.setting(name) for name in self.defaults},
-            self.cfg.beam_stop,
-            reranker and [reranker.weights, reranker.size, list(reranker.own)],
-        ]
-        system = system_digest(self.inputs.models + (reranker.models if reranker else []), settings)
-        data = data_digest(turns)
-        logger.info(f"system {system}, data {data}")
-        return {"system": system, "data": data}
-
-
-def _for_criterion(sample: Any, criterion: Any) -> Any:
-    """Ask the generator for the cheapest form of output that this criterion can take."""
-    form = {}
-    if type(criterion) is CRITERION_REGISTRY["cross_entropy"]:
-        form = {"target": sample["target"]}
-    elif type(criterion) is CRITERION_REGISTRY["label_smoothed_cross_entropy"]:
-        form = {"packed": not criterion.ignore_prefix_size}
-    return {**sample, "net_input": {**sample["net_input"], **form}}
+        speakers = np.zeros(len(turns), np.int64)
+        speakers[positions] = speaker_keys([self.replier or ""])
+        episodes = self.episodes(replace(turns, speakers=speakers), TurnImages({}, 0))
+        return InteractiveDataset(episodes.replies(positions), constraints)

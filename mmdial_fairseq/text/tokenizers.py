@@ -25,6 +25,7 @@ class Tokenizer(ABC):
     # Our own vocabularies begin with fairseq's special symbols.
     bos, pad, eos, unk = range(4)
     start = eos  # the id that a decoder begins with
+    lossy = False  # whether a text may come back changed from its ids
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
@@ -55,14 +56,25 @@ class Tokenizer(ABC):
         return [self._ids.get(symbol, self.unk) for symbol in symbols]
 
     def to_text(self, ids: Iterable[int]) -> str:
+        ids, size = list(ids), len(self.vocabulary)
+        return "".join(chr(i - size) for i in ids if i >= size) or self._spell(ids)
+
+    def _spell(self, ids: list[int]) -> str:
         silent = self.bos, self.pad, self.eos
         return self.join([self.vocabulary.symbols[i] for i in ids if i not in silent])
 
+    def verbatim(self, text: str) -> list[int]:
+        """Ids beyond the vocabulary, which a `lossy` tokenizer's dictionary prints as this text."""
+        return [*(len(self.vocabulary) + ord(c) for c in _harmless(tidy(text))), self.eos]
+
     @cached_property
     def dictionary(self) -> Dictionary:
-        from mmdial_fairseq.compat.dictionary import QuickDictionary  # imports fairseq
+        from mmdial_fairseq.compat.dictionary import (  # imports fairseq
+            QuickDictionary,
+            TextDictionary,
+        )
 
-        return QuickDictionary(self, SEPARATOR)
+        return (TextDictionary if self.lossy else QuickDictionary)(self, SEPARATOR)
 
     # fairseq's interface for --bpe
 
@@ -149,6 +161,8 @@ class MosesBpe(Tokenizer):
 class Pretrained(Tokenizer):
     """A Hugging Face tokenizer. The vocabulary's model is its JSON, with our special ids."""
 
+    lossy = True
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         require_extra("tokenizers")
         import tokenizers
@@ -172,30 +186,22 @@ class Pretrained(Tokenizer):
     def join(self, symbols: list[str]) -> str:
         return self.to_text(self.lookup(symbols))
 
-    def to_text(self, ids: Iterable[int]) -> str:
-        ids, size = list(ids), len(self.vocabulary)
-        verbatim = "".join(chr(i - size) for i in ids if i >= size)
-        return verbatim or _harmless(tidy(self._model.decode(ids)))
-
-    def verbatim(self, text: str) -> list[int]:
-        """Ids beyond the vocabulary that print as this text, even where tokenizing loses some."""
-        return [*(len(self.vocabulary) + ord(character) for character in text), self.eos]
-
-    @cached_property
-    def dictionary(self) -> Dictionary:
-        from mmdial_fairseq.compat.dictionary import TextDictionary  # imports fairseq
-
-        return TextDictionary(self, SEPARATOR)
+    def _spell(self, ids: list[int]) -> str:
+        return _harmless(tidy(self._model.decode(ids)))
 
 
 class Words(Tokenizer):
     """VisDial's: lower-cased, then split by nltk."""
 
+    lossy = True
+
     def split(self, text: str) -> list[str]:
         return tokenize(text, self.vocabulary.tokenizer)
 
     def join(self, symbols: list[str]) -> str:
-        return " ".join(symbols)
+        from nltk.tokenize import TreebankWordDetokenizer
+
+        return SPACED_CHARACTER.sub(r"\1", TreebankWordDetokenizer().detokenize(symbols))
 
 
 # The name of `Words` in a vocabulary. As "words", it knows only spaces and English marks.
@@ -203,6 +209,7 @@ ANY_SCRIPT = "unicode-words"
 STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 # With the "?" that every stored question ends in, so that a question has one mark.
 QUESTION_MARK = regex.compile(r"[？؟]+(?:\?$)?")
+SPACED_CHARACTER = regex.compile(rf"({CHARACTER}) (?={CHARACTER}|\p{{P}})")
 STANDS_ALONE = regex.compile(rf"{CHARACTER}|(?!\p{{ASCII}})\p{{P}}")
 
 

@@ -18,6 +18,7 @@ from mmdial_fairseq.data.features import (
 )
 from mmdial_fairseq.data.manifest import DEFAULT_SET, MANIFEST, Manifest, Split
 from mmdial_fairseq.data.openvidial.authors_features import find_mmap, open_mmap
+from mmdial_fairseq.data.openvidial.speakers import load_speakers, speaker_keys
 from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.data.ragged import offsets_of
 from mmdial_fairseq.errors import InputError
@@ -74,7 +75,9 @@ def load_turns(manifest: Manifest, split: str) -> Turns:
     if authors and offsets.exists() and not np.array_equal(_load_integers(offsets), starts):
         raise InputError(f"{offsets} does not agree with {listing.name}. {_CURE}")
     manifest.verify(*text_files(name))
-    return Turns(tokens, offsets_of(sizes), manifest.tokenizer, ids, episode_sizes)
+    names = load_speakers(manifest, name)
+    speakers = speaker_keys(names) if names else None
+    return Turns(tokens, offsets_of(sizes), manifest.tokenizer, ids, episode_sizes, None, speakers)
 
 
 def by_position(

@@ -23,23 +23,29 @@ class Episodes:
     def replies(self, positions: np.ndarray | None = None) -> ReplyDataset:
         """The turns at `positions`, or all that are replies, each with its context."""
         if positions is None:
-            positions = np.arange(len(self.turns)) if self.first_turns else self._later_turns
+            positions = self._replies(self.first_turns)
         seen = self.images.read(positions[:0])
         regions = seen["objects"].size(1) if "objects" in seen else 0
         window = Window(self.max_turns, self.max_positions, regions)
         return ReplyDataset(self.turns, positions, window, self.images, seed=self._shuffle_seed)
 
     def previous_turns(self) -> BackwardDataset:
-        return BackwardDataset(self.turns, self._later_turns, self._shuffle_seed)
+        return BackwardDataset(self.turns, self._replies(False), self._shuffle_seed)
 
     def image_pairs(self) -> PairDataset:
         return PairDataset(
-            self.turns, self.images, self.negatives, self.seed, training=self.training
+            self.turns,
+            self.images,
+            self.negatives,
+            self.seed,
+            training=self.training,
+            positions=self._replies(True),
         )
 
-    @property
-    def _later_turns(self) -> np.ndarray:
-        return np.flatnonzero(np.arange(len(self.turns)) > self.turns.opening)
+    def _replies(self, first_turns: bool) -> np.ndarray:
+        turns = self.turns
+        positions = np.arange(len(turns)) if turns.replies is None else turns.replies
+        return positions if first_turns else positions[positions > turns.opening[positions]]
 
     @property
     def _shuffle_seed(self) -> int | None:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset
-from mmdial_fairseq.data.openvidial.turns import TurnDataset, Turns
+from mmdial_fairseq.data.openvidial.turns import TurnDataset, Turns, concatenated
 
 
 class JudgedBatch(TypedDict):
@@ -39,14 +39,14 @@ class JudgedDataset(TurnDataset):
     def batch(self, indices: np.ndarray) -> JudgedBatch:
         source = self.contexts.batch(indices)["net_input"]
         chosen = 2 * indices + self.human[indices]
-        tokens = torch.cat([source["src_tokens"], self.replies.joined(chosen, chosen + 1)], 1)
-        padding_last = (tokens == self.turns.tokenizer.pad).argsort(dim=1, stable=True)
+        pad = self.turns.tokenizer.pad
+        tokens = concatenated(source["src_tokens"], self.replies.joined(chosen, chosen + 1), pad)
         return {
             "id": torch.from_numpy(indices),
             "nsentences": len(indices),
-            "ntokens": int((tokens != self.turns.tokenizer.pad).sum()),
+            "ntokens": int((tokens != pad).sum()),
             "net_input": {
-                "src_tokens": tokens.gather(1, padding_last),
+                "src_tokens": tokens,
                 "images": source["images"],
                 "image_index": F.pad(source["image_index"], (1, 0), value=-1),  # no turn follows
             },

@@ -29,9 +29,17 @@ class PairDataset(TurnDataset):
     """Negatives depend on the seed, the turn and, in training, the epoch: never on the batch."""
 
     def __init__(
-        self, turns: Turns, images: TurnImages, negatives: int, seed: int, *, training: bool
+        self,
+        turns: Turns,
+        images: TurnImages,
+        negatives: int,
+        seed: int,
+        *,
+        training: bool,
+        positions: np.ndarray | None = None,
     ):
-        super().__init__(turns, np.arange(len(turns)), turns.lengths())
+        positions = np.arange(len(turns)) if positions is None else positions
+        super().__init__(turns, positions, turns.lengths(positions))
         self.images, self.negatives = images, negatives
         self.seed, self.training, self.epoch = seed, training, 0
 
@@ -47,6 +55,7 @@ class PairDataset(TurnDataset):
         sources = [np.random.default_rng((self.seed, self.epoch, int(i))) for i in indices]
         draws = np.stack([s.integers(len(self), size=(_ATTEMPTS, choices)) for s in sources], 1)
         draws[:, :, 0] = indices
+        draws, own = self.positions[draws], self.positions[indices]
         images = self.images.read(draws[0].ravel())
         # A view of what the model will get, so it follows the redrawing: (B, 1 + K, values)
         values = next(iter(images.values())).view(count, choices, -1).numpy()
@@ -68,7 +77,7 @@ class PairDataset(TurnDataset):
             "nsentences": count,
             "ntokens": int(self.sizes[indices].sum()),
             "net_input": {
-                "src_tokens": self.turns.joined(indices, indices + 1),
+                "src_tokens": self.turns.joined(own, own + 1),
                 "images": images,
                 "image_index": torch.arange(count * choices).view(count, choices),
             },

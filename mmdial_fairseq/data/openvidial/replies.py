@@ -1,16 +1,16 @@
 """Replies with their contexts, for the generators."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, TypedDict
+from dataclasses import dataclass, replace
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mmdial_fairseq.console import stdin_line
-from mmdial_fairseq.data.openvidial.turns import TurnDataset, TurnImages, Turns
-from mmdial_fairseq.text.tokenizers import Pretrained, Tokenizer
+from mmdial_fairseq.data.openvidial.turns import TurnDataset, TurnImages, Turns, concatenated
+from mmdial_fairseq.text.tokenizers import Tokenizer
 from mmdial_fairseq.text.vocabulary import SEPARATOR
 
 _MARKERS = 3  # at most: [CLS], and [EOI] or the reply's image and its [SEP]
@@ -23,6 +23,7 @@ class Source(TypedDict):
     images: dict[str, Tensor]  # (U, ...): each image of the batch once
     image_index: Tensor  # (B, 1 + J): the reply's image, then each turn's going back; or -1
     prev_output_tokens: Tensor  # (B, T)
+    speakers: NotRequired[Tensor]  # (B, 1 + J), laid out as `image_index`; 0 for no one
 
 
 class ReplyBatch(TypedDict):
@@ -55,14 +56,18 @@ class ReplyDataset(TurnDataset):
         """`positions` are the replies'. With a `seed`, samples of one length are shuffled."""
         super().__init__(turns, positions, turns.lengths(positions))
         self.window, self.images, self.seed = window, images, seed
-        self.room = max(1, window.max_positions - _MARKERS - window.regions)
-        filled = turns.offsets + window.regions * np.arange(len(turns) + 1)
+        # A caption stays in every context, and its image is read once.
+        opening, regions = turns.opening[positions], 0 if turns.captioned else window.regions
+        room = max(2, window.max_positions - _MARKERS - window.regions)
+        self.caption_sizes = np.minimum(turns.lengths(opening), room // 2) * turns.captioned
+        self.room = room - self.caption_sizes
+        filled = turns.offsets + regions * np.arange(len(turns) + 1)
         first = np.searchsorted(filled, filled[positions] - self.room)
         if window.max_turns:
             first = np.maximum(first, positions - window.max_turns)
         # A last turn that is too long by itself stays, and loses its beginning.
-        self.first = np.maximum(np.minimum(first, positions - 1), turns.opening[positions])
-        self.context_sizes = filled[positions] - filled[self.first]
+        self.first = np.maximum(np.minimum(first, positions - 1), opening + turns.captioned)
+        self.context_sizes = filled[positions] - filled[self.first] + self.caption_sizes
 
     def ordered_indices(self) -> np.ndarray:
         """By the size of the context, so that attention has little padding."""
@@ -76,41 +81,62 @@ class ReplyDataset(TurnDataset):
         return indices[indices < len(self)]
 
     def batch(self, indices: np.ndarray) -> ReplyBatch:
-        reply, first = self.positions[indices], self.first[indices]
-        seen = reply[:, None] - np.arange(1 + (reply - first).max())
-        real = seen >= first[:, None]
-        shown = np.unique(seen[real])
+        seen = pictured = self.seen(indices)
+        if self.turns.captioned:
+            pictured = np.full_like(seen, -1)
+            pictured[:, 0] = self.turns.opening[seen[:, 0]]
+        shown = np.unique(pictured[pictured >= 0])
+        image_index = np.where(pictured >= 0, np.searchsorted(shown, pictured), -1)
         source, target = self.texts(indices)
         pad, start = self.turns.tokenizer.pad, self.turns.tokenizer.start
         shifted = torch.cat([torch.full_like(target[:, :1], start), target[:, :-1]], 1)
+        net_input: Source = {
+            "src_tokens": source,
+            "src_lengths": (source != pad).sum(1),
+            "images": self.images.read(shown),
+            "image_index": torch.from_numpy(image_index),
+            "prev_output_tokens": shifted.masked_fill(target == pad, pad),
+        }
+        if self.turns.speakers is not None:
+            net_input["speakers"] = torch.from_numpy(self.turns.speakers[seen] * (seen >= 0))
         return {
             "id": torch.from_numpy(indices),
             "nsentences": len(indices),
             "ntokens": int((target != pad).sum()),
-            "net_input": {
-                "src_tokens": source,
-                "src_lengths": (source != pad).sum(1),
-                "images": self.images.read(shown),
-                "image_index": torch.from_numpy(np.where(real, np.searchsorted(shown, seen), -1)),
-                "prev_output_tokens": shifted.masked_fill(target == pad, pad),
-            },
+            "net_input": net_input,
             "target": target,
         }
 
-    def context(self, index: int) -> list[list[int]]:
-        """The turns before a reply that it sees, whole."""
-        return [self.turns[p].tolist() for p in range(self.first[index], self.positions[index])]
+    def seen(self, indices: np.ndarray) -> np.ndarray:
+        """(B, 1 + J): the target's position, then that of each turn going back; or -1."""
+        reply, first, captioned = self.positions[indices], self.first[indices], self.turns.captioned
+        seen = reply[:, None] - np.arange(1 + (reply - first).max() + captioned)
+        seen[seen < first[:, None]] = -1
+        if captioned:
+            seen[np.arange(len(seen)), 1 + reply - first] = self.turns.opening[reply]
+        return seen
+
+    def context(self, index: int) -> list[int]:
+        """The positions of the turns that a reply sees, oldest first."""
+        reply = int(self.positions[index])
+        caption = [int(self.turns.opening[reply])] * self.turns.captioned
+        return [*caption, *range(self.first[index], reply)]
 
     def texts(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
         """The source and the target tokens."""
-        reply = self.positions[indices]
-        context = self.turns.joined(self.first[indices], reply, self.room)
-        return context, self.turns.joined(reply, reply + 1)
+        turns, reply = self.turns, self.positions[indices]
+        context = turns.joined(self.first[indices], reply, self.room[indices])
+        if turns.captioned:
+            opening = turns.opening[reply]
+            caption = turns.joined(opening, opening + 1, self.caption_sizes[indices])
+            context = concatenated(caption, context, turns.tokenizer.pad)
+        return context, turns.joined(reply, reply + 1)
 
-    def verbatim(self, indices: np.ndarray, tokenizer: Pretrained) -> tuple[Tensor, Tensor]:
+    def verbatim(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
         """`texts`, in ids that print as DATA has them."""
-        ranges = [range(self.first[i], self.positions[i] + 1) for i in indices]
-        episodes = [[tokenizer.verbatim(self.turns.text(p)) for p in each] for each in ranges]
+        tokenizer = self.turns.tokenizer
+        said = [[*self.context(index), self.positions[index]] for index in indices]
+        episodes = [[tokenizer.verbatim(self.turns.text(p)) for p in each] for each in said]
         turns = Turns.from_episodes(episodes, tokenizer)
         reply = np.cumsum(turns.episode_sizes) - 1
         return turns.joined(turns.opening[reply], reply), turns.joined(reply, reply + 1)
@@ -120,15 +146,19 @@ class BackwardDataset(ReplyDataset):
     """The same pairs of turns the other way round: from the reply to the turn before it."""
 
     def __init__(self, turns: Turns, positions: np.ndarray, seed: int | None = None) -> None:
-        super().__init__(turns, positions, Window(1, 2**31), TurnImages({}, 0), seed=seed)
+        plain = replace(turns, captioned=False)
+        super().__init__(plain, positions, Window(1, 2**31), TurnImages({}, 0), seed=seed)
         self.sizes, self.context_sizes = self.context_sizes, self.sizes
+
+    def seen(self, indices: np.ndarray) -> np.ndarray:
+        return super().seen(indices)[:, ::-1]
 
     def texts(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
         previous, reply = super().texts(indices)
         return reply, previous
 
-    def verbatim(self, indices: np.ndarray, tokenizer: Pretrained) -> tuple[Tensor, Tensor]:
-        previous, reply = super().verbatim(indices, tokenizer)
+    def verbatim(self, indices: np.ndarray) -> tuple[Tensor, Tensor]:
+        previous, reply = super().verbatim(indices)
         return reply, previous
 
 

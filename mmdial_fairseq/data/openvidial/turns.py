@@ -4,10 +4,10 @@ A turn's *position* is its place when the episodes are laid end to end.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import batched, chain
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -23,6 +23,10 @@ from mmdial_fairseq.text.tokenizers import Tokenizer
 _TURNS_AT_ONCE = 10_000
 
 
+class Texts(Protocol):
+    def text(self, position: int) -> str: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Turns(Ragged):
     """A row of ids for each position, ended by the end-of-sentence id."""
@@ -30,7 +34,11 @@ class Turns(Ragged):
     tokenizer: Tokenizer
     ids: np.ndarray  # by position: the turn's id in RAW
     episode_sizes: np.ndarray
-    original: Turns | None = None  # as DATA has them, if these are tokenized again
+    original: Texts | None = None  # as they were written, if the ids may not give that back
+    speakers: np.ndarray | None = None  # by position: the key of the speaker's name, or 0
+    # As in VisDial: an episode is about one image, and its first turn is that image's caption.
+    captioned: bool = False
+    replies: np.ndarray | None = None  # the positions to reply at, if not every turn is a reply
 
     @classmethod
     def from_episodes(
@@ -49,8 +57,13 @@ class Turns(Ragged):
             rows = tokenizer.to_ids(list(map(self.text, positions)))
             values.append(np.fromiter(chain.from_iterable(rows), np.int32))
             lengths += map(len, rows)
-        text = np.concatenate(values), offsets_of(lengths)
-        return Turns(*text, tokenizer, self.ids, self.episode_sizes, self)
+        return replace(
+            self,
+            values=np.concatenate(values),
+            offsets=offsets_of(lengths),
+            tokenizer=tokenizer,
+            original=self.original or self,
+        )
 
     def text(self, position: int) -> str:
         if self.original:
@@ -67,13 +80,21 @@ class Turns(Ragged):
         """By position: the position of its episode's first turn."""
         return (np.cumsum(self.episode_sizes) - self.episode_sizes)[self.episode]
 
-    def joined(self, first: np.ndarray, stop: np.ndarray, limit: int | None = None) -> Tensor:
+    def joined(
+        self, first: np.ndarray, stop: np.ndarray, limit: np.ndarray | int | None = None
+    ) -> Tensor:
         """A row for each range of positions: its tokens, or the last `limit`, then padding."""
         begin, end = self.offsets[first], self.offsets[stop]
-        if limit:
+        if limit is not None:
             begin = np.maximum(begin, end - limit)
         tokens, _ = self.stretches(begin, end - begin, 1, self.tokenizer.pad)
         return torch.from_numpy(tokens.astype(np.int64))
+
+
+def concatenated(first: Tensor, second: Tensor, pad: int) -> Tensor:
+    """Each row of one followed by that of the other, and then the padding of both."""
+    tokens = torch.cat([first, second], 1)
+    return tokens.gather(1, (tokens == pad).argsort(dim=1, stable=True))
 
 
 def from_other_episodes(episodes: np.ndarray, seed: int) -> np.ndarray:

@@ -40,41 +40,70 @@ class Batch(TypedDict):
     relevance: Tensor  # (Q, O); zeros where there are no dense annotations
 
 
-def collate(examples: Sequence[Example], corpus: Corpus, max_length: int) -> Batch:
+def collate(
+    examples: Sequence[Example],
+    corpus: Corpus,
+    max_length: int,
+    max_turns: int = 0,
+    in_batch_negatives: bool = False,
+) -> Batch:
     dialogs = corpus.dialogs
     rounds = np.concatenate([example.rounds for example in examples])
     option_ids, mask = dialogs.options.padded(rounds)
+    truth, relevance = (
+        dialogs.truth[rounds],
+        dialogs.relevance.padded(rounds, width=mask.shape[1])[0],
+    )
+    if in_batch_negatives:  # every round's options are the batch's true answers, each text once
+        said = dialogs.answers[rounds]
+        _, first, truth = np.unique(corpus.tiebreaks[said], return_index=True, return_inverse=True)
+        option_ids = np.tile(said[first], (len(rounds), 1))
+        mask, relevance = np.ones(option_ids.shape, bool), np.zeros(option_ids.shape, np.float32)
     answer_ids = np.unique(option_ids[mask])
     answers = prefix_tree(*corpus.tokens.padded(answer_ids, limit=max_length))
     return Batch(
         id=torch.from_numpy(rounds),
         nsentences=len(examples),
         ntokens=len(answers["node_words"]),
-        net_input=_inputs(examples, corpus, max_length),
+        net_input=_inputs(examples, corpus, max_length, max_turns),
         answer_ids=_long(answer_ids),
         answers=answers,
         options=Options(
             answers=_long(np.searchsorted(answer_ids, option_ids)), mask=torch.from_numpy(mask)
         ),
         tiebreaks=_long(corpus.tiebreaks[option_ids]),
-        truth=_long(dialogs.truth[rounds]),
-        relevance=torch.from_numpy(dialogs.relevance.padded(rounds, width=mask.shape[1])[0]),
+        truth=_long(truth),
+        relevance=torch.from_numpy(relevance),
     )
 
 
-def _inputs(examples: Sequence[Example], corpus: Corpus, max_length: int) -> DialogInputs:
+def _inputs(
+    examples: Sequence[Example], corpus: Corpus, max_length: int, max_turns: int
+) -> DialogInputs:
     def sentences(rows: Sequence[Sequence[int] | NDArray]) -> Sentences:
         ids, real = Ragged.of(rows).padded(np.arange(len(rows)), width=1)
         tokens, mask = corpus.tokens.padded(ids, limit=max_length)
         lengths = mask.sum(axis=-1) * real
         return Sentences(tokens=_long(tokens[..., : max(1, lengths.max())]), lengths=_long(lengths))
 
-    histories, history_lengths = [], []
+    histories: list[NDArray] = []
+    history_lengths: list[NDArray] = []
+    most_rounds = max(len(example.rounds) for example in examples)
     for example in examples:
         said = np.append(example.caption, example.exchanges[: example.depths.max()])
         tokens, mask = corpus.tokens.padded(said, limit=max_length)
-        histories.append(tokens[mask])
-        history_lengths.append(offsets_of(mask.sum(axis=1))[1 + 2 * example.depths])
+        words, ends = tokens[mask], offsets_of(mask.sum(axis=1))
+        if not max_turns:
+            histories.append(words)
+            history_lengths.append(ends[1 + 2 * example.depths])
+            continue
+        own = [
+            np.append(words[: ends[1]], words[ends[max(1, last + 1 - max_turns)] : ends[last]])
+            for last in 1 + 2 * example.depths
+        ]
+        own += [words[:0]] * (most_rounds - len(own))
+        histories += own
+        history_lengths += [np.array([len(history)]) for history in own]
     questions = sentences([corpus.dialogs.questions[example.rounds] for example in examples])
     inputs = {
         "caption": sentences([[example.caption] for example in examples]),

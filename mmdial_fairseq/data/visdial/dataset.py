@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,14 @@ from mmdial_fairseq.data.visdial.regions import Regions
 ReadRegions = Callable[[NDArray[np.int64]], Sequence[Regions]]  # given dialogs
 
 
+class Limits(NamedTuple):
+    """The task's flags of these names."""
+
+    max_captions: int
+    max_sentence_len: int
+    max_src_sent: int = 0
+
+
 @dataclass(eq=False)
 class VisDialDataset(SizedDataset):
     corpus: Corpus
@@ -23,6 +31,8 @@ class VisDialDataset(SizedDataset):
     rounds: NDArray[np.int64]  # those to answer, in order; the others are only history
     max_captions: int
     max_sentence_len: int
+    max_src_sent: int = 0
+    in_batch_negatives: bool = False
     shuffle_seed: int | None = None
     epoch: int = 1
 
@@ -59,7 +69,8 @@ class VisDialDataset(SizedDataset):
         return self.rounds[self._bounds[index] : self._bounds[index + 1]]
 
     def collater(self, samples: list[Example]) -> Batch | dict[str, Any]:
-        return collate(samples, self.corpus, self.max_sentence_len) if samples else {}
+        limits = self.max_sentence_len, self.max_src_sent
+        return collate(samples, self.corpus, *limits, self.in_batch_negatives) if samples else {}
 
     @property
     def can_reuse_epoch_itr_across_epochs(self) -> bool:

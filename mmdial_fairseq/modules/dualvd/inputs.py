@@ -38,6 +38,7 @@ class ImageInputs(TypedDict, total=False):
 class DialogInputs(ImageInputs):
     caption: Sentences  # (B, 1, L)
     questions: Sentences  # (B, R, L)
+    # With --max-src-sent, each question has a row of its own in these two.
     history: Tensor  # (B, L) the caption, then the rounds
     history_lengths: Tensor  # (B, R) how much of it comes before each question
     asked: Tensor  # (Q,) the places in (B * R) that are not padding

@@ -55,6 +55,12 @@ class LateFusionEncoder(nn.Module):
         self.dropout = Dropout(sizes.dropout)
         self.fuse = Linear((len(views) + 2) * sizes.hidden, sizes.hidden)
 
+    @torch.no_grad()
+    def pass_question(self) -> None:
+        """Start with the question's own vector as the output, which pretraining made useful."""
+        self.fuse.weight.mul_(0.1)
+        nn.init.eye_(self.fuse.weight.split(self.fuse.out_features, 1)[-2])
+
     def forward(
         self, inputs: DialogInputs, embed: WordEmbedding
     ) -> tuple[Tensor, dict[str, Tensor]]:
@@ -63,7 +69,7 @@ class LateFusionEncoder(nn.Module):
         # A round's history begins with the round before's, so one pass a dialog serves them all.
         history = self.history_lstm.encode_prefixes(
             inputs["history"], inputs["history_lengths"], embed
-        )
+        ).view(question.shape)
         query = Query(question, self.guide(history, question), inputs, embed)
         knowledge = self.select(*(view(query) for view in self.views))
         joint = self.fuse(

@@ -124,6 +124,7 @@ class PooledSentences(nn.Module):
     def __init__(self, input_width: int, width: int) -> None:
         super().__init__()
         self.project = Linear(input_width, width)
+        nn.init.eye_(self.project.weight)  # so that sentences start as alike as the encoder says
 
     def encode(self, sentences: Sentences, embed: FusingEncoder) -> Tensor:
         lengths = sentences["lengths"]

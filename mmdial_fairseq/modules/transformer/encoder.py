@@ -23,6 +23,7 @@ from mmdial_fairseq.modules.transformer.layers import (
     final_norm,
 )
 from mmdial_fairseq.modules.transformer.packing import Packing
+from mmdial_fairseq.modules.transformer.speakers import Speakers
 
 
 @dataclass(frozen=True)
@@ -57,19 +58,26 @@ class FusingEncoder(nn.Module):
         self.width, self.pad, self.eos = width, pad, eos
         self.words: nn.Embedding
         self.fusion: Fusion
+        self.speakers: Speakers | None = None
 
     def forward(
         self,
         src_tokens: Tensor,
         images: dict[str, Tensor] | None = None,
         image_index: Tensor | None = None,
+        speakers: Tensor | None = None,
         **_: object,
     ) -> Encoded:
         """`src_tokens` (B, S) holds turns, oldest first, each ended by the end-of-sentence id."""
         if images and self.training and self.image_dropout:
             images = _hide_some(images, self.image_dropout)
         seen = Images(images or {}, src_tokens[:, :0] if image_index is None else image_index)
-        segments = [self.opening(src_tokens), *self.fusion(self.embed(src_tokens), seen)]
+        opening, text = self.opening(src_tokens), self.embed(src_tokens)
+        if self.speakers and speakers is not None:
+            who = self.speakers(speakers)
+            opening = Segment(opening.vectors + who[:, :1], opening.mask)
+            text.vectors = text.vectors + who[:, :1] + who.take_along_dim(text.turn[..., None], 1)
+        segments = [opening, *self.fusion(text, seen)]
         vectors, mask = (torch.cat(part, 1) for part in zip(*segments, strict=True))
         x = vectors.flatten(0, 1).index_select(0, mask.flatten().nonzero()[:, 0])
         packing = Packing(mask.sum(1))

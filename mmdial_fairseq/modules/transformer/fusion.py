@@ -110,6 +110,8 @@ class FineFusion(Fusion):
 
     def forward(self, text: Text, images: Images) -> list[Segment]:
         objects = images.inputs["objects"]
+        # In VisDial, only the reply has an image.
+        images = Images(images.inputs, images.index[:, : int((images.index >= 0).sum(1).max())])
         projected = images.per_turn(self.object_projection(objects))  # (B, 1 + J, K, D)
         present = images.per_turn(is_present(objects))  # (B, 1 + J, K)
         positions = self.image_positions(torch.arange(projected.size(1), device=projected.device))

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mmdial_fairseq.console import printable
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.openvidial.directory import by_position, load_turns
+from mmdial_fairseq.data.openvidial.speakers import commonest, load_speakers
 from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.check import SHARED_SHOWN, RowStatistics, describe_lengths
@@ -27,6 +29,9 @@ def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
         yield "  " + describe_lengths("turns an episode", turns.episode_sizes)
         yield "  " + describe_lengths("tokens a turn", sizes)
         yield f"  blank turns: {np.count_nonzero(sizes == 0):,}; unknown words: {unknown:.2%}"
+        if speakers := load_speakers(manifest, name):
+            leading = printable(", ".join(commonest(speakers, 1)[:6]))
+            yield f"  speakers: {split.counts['speakers']:,}, led by {leading}"
         for fault in split.faults.values():
             raise InputError(fault)
         for feature_set, files in split.features.items():

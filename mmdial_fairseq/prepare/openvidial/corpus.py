@@ -10,6 +10,7 @@ from fairseq.data.indexed_dataset import MMapIndexedDataset, best_fitting_int_dt
 from mmdial_fairseq.console import track
 from mmdial_fairseq.data.manifest import MANIFEST, Manifest, Split, tokenizer_file
 from mmdial_fairseq.data.openvidial.directory import TASK, text_files
+from mmdial_fairseq.data.openvidial.speakers import SPEAKERS, speaker_keys
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.directory import require_ours, staged_data
 from mmdial_fairseq.prepare.features import require_alike
@@ -50,6 +51,10 @@ def prepare_openvidial(
             for name, split in splits.items():
                 split.counts["tokens"] = binarize(texts[name], manifest.tokenizer, staging / name)
                 manifest.record(*(staging / file for file in text_files(name)))
+                if speakers := texts[name].speakers:
+                    path = staging / f"{name}{SPEAKERS}"
+                    path.write_text("\n".join([*speakers, ""]), encoding="utf-8", newline="\n")
+                    manifest.record(path)
                 settle_features(name, split, staging if copy else None, data)
                 if name in kept and _same_turns(name, staging, data):
                     keep_copies(kept[name], split, data)
@@ -64,6 +69,8 @@ def _describe(raw: Path, stem: str, text: RawSplit) -> Split:
         "episodes": len(text.episode_sizes),
         "unused_lines": sum(bool(text.lines[id].strip()) for id in np.flatnonzero(~used)),
     }
+    if text.speakers:
+        counts["speakers"] = int(np.count_nonzero(np.unique(speaker_keys(text.speakers))))
     return Split(counts, find_features(raw, stem, text))
 
 

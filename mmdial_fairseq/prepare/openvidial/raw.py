@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from mmdial_fairseq.data.manifest import SPLIT_ALIASES
+from mmdial_fairseq.data.openvidial.speakers import SPEAKERS
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.reading import read_jsonl, read_lines
+from mmdial_fairseq.text.tokenizers import tidy
 
 TEXT, EPISODES = ".origin.txt", ".dialogue.jsonl"
 MAX_TURN_CHARACTERS = 4000
@@ -20,6 +22,7 @@ class RawSplit:
     lines: list[str]  # by id
     ids: np.ndarray  # the episodes' ids, end to end
     episode_sizes: np.ndarray
+    speakers: list[str] | None = None  # by position
 
 
 def find_splits(raw: Path) -> dict[str, str]:
@@ -68,7 +71,23 @@ def read_split(raw: Path, stem: str) -> RawSplit:
         sizes += [len(episode)] if episode else []
     if not sizes:
         raise InputError(f"{listing} has no episode. Write one a line, as in [0, 1, 2].")
-    return RawSplit(text, lines, np.array(ids), np.array(sizes))
+    speakers = _read_speakers(raw / f"{stem}{SPEAKERS}", text, lines)
+    return RawSplit(
+        text, lines, np.array(ids), np.array(sizes), speakers and [speakers[id] for id in ids]
+    )
+
+
+def _read_speakers(path: Path, text: Path, lines: list[str]) -> list[str] | None:
+    """By id. Blank lines at the end of either file do not count."""
+    names = list(map(tidy, read_lines(path))) if path.exists() else []
+    if not any(names):
+        return None
+    if any(names[len(lines) :]) or any(line.strip() for line in lines[len(names) :]):
+        raise InputError(
+            f"{path} has {len(names):,} lines, but {text.name} has {len(lines):,}. Line i names "
+            "who says line i, and is blank where that is not known."
+        )
+    return names + [""] * (len(lines) - len(names))
 
 
 def _parse_episode(row: object, place: str) -> list[int]:
