@@ -27,6 +27,7 @@ COMMANDS = {
     "human report": ("human", "report"),
     "report": ("report", "main"),
     "explain": ("explain", "main"),
+    "export": ("export", "main"),
     "chat": ("chat", "main"),
 }
 GROUPS = {

@@ -107,6 +107,22 @@ WeightsOption = Annotated[
 ]
 
 
+BeamOption = Annotated[int | None, Option(min=1, help="Hypotheses searched.", show_default="5")]
+SamplingOption = Annotated[
+    bool | None, Option(help="Draw the hypotheses at random, for more varied replies.")
+]
+TopKOption = Annotated[int | None, Option(min=1, help="Draw from so many likeliest tokens.")]
+TopPOption = Annotated[
+    float | None, Option(min=0, max=1, help="Draw from the likeliest tokens that have this share.")
+]
+TemperatureOption = Annotated[float | None, Option(help="Below 1, replies are more predictable.")]
+NgramOption = Annotated[int | None, Option(min=0, help="Repeat no run of so many tokens.")]
+ReplyAsOption = Annotated[str | None, Option(help="Who the model speaks as.")]
+RelationEncoderOption = Annotated[
+    Path | None, Option(help="Where `extract --relations`'s checkpoint is now, if it moved.")
+]
+
+
 def load_models(path: str, **arguments: Any) -> tuple[list[Any], Any]:
     """`load_checkpoint`, in a process that is ours to tune."""
     from mmdial_fairseq.checkpoint.loading import load_checkpoint

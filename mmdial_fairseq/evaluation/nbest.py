@@ -53,13 +53,18 @@ def _reply(record: Any) -> Prediction:
     hypotheses = [_hypothesis(entry) for entry in record["hypotheses"]]
     if not hypotheses:
         raise ValueError("no hypotheses")
+    order = sorted(range(len(hypotheses)), key=lambda place: -hypotheses[place].forward)
+    if (relevance := record.get("relevance") or []) and len(relevance) != len(order):
+        raise ValueError("not one relevance for each hypothesis")
     return Prediction(
         id=_id(record["id"]),
         text=hypotheses[0].text,
         reference=_require(record["reference"], str),
         episode=_id(record["episode"]),
         context=[_require(turn, str) for turn in _require(record["context"], list)],
-        hypotheses=sorted(hypotheses, key=lambda hypothesis: -hypothesis.forward),
+        hypotheses=[hypotheses[place] for place in order],
+        truth=None if record.get("truth") is None else order.index(record["truth"]),
+        relevance=relevance and [_number(relevance[place]) for place in order],
     )
 
 

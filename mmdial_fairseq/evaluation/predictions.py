@@ -22,6 +22,8 @@ class Prediction:
     episode: int
     context: list[str] | None = None  # oldest turn first
     hypotheses: Sequence[Hypothesis] = ()  # in the forward model's order
+    truth: int | None = None  # where the hypotheses are options: the true one's place
+    relevance: Sequence[float] = ()  # and each one's dense annotation, if they have any
 
     @property
     def reranked(self) -> bool:

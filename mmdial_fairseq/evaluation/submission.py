@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs
-from mmdial_fairseq.metrics.bootstrap import Score, bootstrap
-from mmdial_fairseq.metrics.ranking import round_metrics
+from mmdial_fairseq.metrics.bootstrap import Score
+from mmdial_fairseq.metrics.ranking import bootstrap_rounds, round_metrics
 from mmdial_fairseq.prepare.visdial.annotations import DIGEST, round_digests
 from mmdial_fairseq.writing import atomic_file, require_replaceable
 
@@ -50,16 +50,7 @@ def score_ranks(dialogs: Dialogs, ranks: NDArray[np.int64]) -> dict[str, Score]:
     asked = dialogs.asked()
     relevance, _ = dialogs.relevance.padded(asked, width=ranks.shape[1])
     by_round = round_metrics(ranks, dialogs.truth[asked], relevance)
-    names = [name for name, values in by_round.items() if np.isfinite(values).any()]
-    values = np.array([by_round[name] for name in names]).reshape(-1, len(asked)).T
-
-    def means(totals: NDArray[np.float64]) -> dict[str, float]:
-        with np.errstate(invalid="ignore"):
-            return dict(zip(names, np.divide(*np.split(totals, 2)), strict=True))
-
-    return bootstrap(
-        np.hstack([np.nan_to_num(values), np.isfinite(values)]), means, dialogs.dialog_of(asked)
-    )
+    return bootstrap_rounds(by_round, dialogs.dialog_of(asked))
 
 
 def round_counts(dialogs: Dialogs) -> dict[str, int]:

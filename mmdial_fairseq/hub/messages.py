@@ -16,11 +16,16 @@ any of features (D), objects (K, D), boxes (K, 4), relations (K, K, D) and capti
 class Turn(NamedTuple):
     text: str
     image: ImageLike = None
+    speaker: str | None = None
+
+
+Turns = Sequence[str | tuple[str, ImageLike] | Turn]  # oldest first
 
 
 class Conversation(NamedTuple):
-    turns: Sequence[str | tuple[str, ImageLike]]  # oldest first
+    turns: Turns
     image: ImageLike = None  # what is seen as the reply is made
+    speaker: str | None = None  # who replies
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Reply:
 
 class Question(NamedTuple):
     text: str
-    options: Sequence[str]
+    options: Sequence[str] = ()
     image: ImageLike = None
     caption: str = ""
     history: Sequence[tuple[str, str]] = ()  # earlier questions and answers, oldest first

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mmdial_fairseq.metrics.bootstrap import Score, bootstrap
+
 # The `--json` keys, with their headings in a table.
 HEADINGS = {
     "mrr": "MRR",
@@ -51,3 +53,15 @@ def round_metrics(
     metrics["ndcg"] = np.full(len(ranks), np.nan)
     metrics["ndcg"][annotated] = ndcg(ranks[annotated], relevance[annotated])
     return metrics
+
+
+def bootstrap_rounds(by_round: dict[str, NDArray], dialogs: NDArray) -> dict[str, Score]:
+    """The means of those `round_metrics` that any round has, resampling whole dialogs."""
+    names = [name for name, values in by_round.items() if np.isfinite(values).any()]
+    values = np.array([by_round[name] for name in names]).reshape(-1, len(dialogs)).T
+
+    def means(totals: NDArray[np.float64]) -> dict[str, float]:
+        with np.errstate(invalid="ignore"):
+            return dict(zip(names, np.divide(*np.split(totals, 2)), strict=True))
+
+    return bootstrap(np.hstack([np.nan_to_num(values), np.isfinite(values)]), means, dialogs)

@@ -61,13 +61,18 @@ def _files(folder: Path, *patterns: str) -> set[str]:
     return {path.relative_to(folder).as_posix() for path in paths}
 
 
+def is_exported(folder: Path) -> bool:
+    return (folder / "model.safetensors").is_file()
+
+
 def checkpoint_vocabulary(path: Path, task: str) -> Vocabulary:
     """For `--tokenizer-from CHECKPOINT`."""
     if not path.exists():
         raise InputError(f"{path} does not exist. --tokenizer-from takes DATA or a checkpoint.")
     from mmdial_fairseq.checkpoint.metadata import Metadata  # imports torch
+    from mmdial_fairseq.compat.checkpoints import main_checkpoint
 
-    metadata = Metadata.read(path)
+    metadata = Metadata.read(main_checkpoint(path))
     if metadata.task != task:
         raise InputError(f"{path} is for --task {metadata.task}, not {task}.")
     if metadata.pretrained:

@@ -1,8 +1,9 @@
 """What both tasks do with generators and their scorers. Each says where its turns come from."""
 
 import logging
+import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -94,7 +95,10 @@ class ReplyTask(DialogTask):
             if getattr(cfg, name) is not None and getattr(cfg, name) < least:
                 raise InputError(f"--{name.replace('_', '-')} must be {least} or more.")
         # What --mi-terms may name.
-        self.terms = {"frequency": lambda: Frequency(self.reply_counts()), **SCORERS}
+        self.terms: dict[str, Callable[[], Scorer]] = {
+            "frequency": lambda: Frequency(self.reply_counts()),
+            **SCORERS,
+        }
         if run and mode is Mode.GENERATE:  # fairseq asks for the dictionary before it loads a model
             self.inputs.saved = Metadata.read(first_checkpoint(run))
         if run and run.generation.lm_path:
@@ -147,6 +151,8 @@ class ReplyTask(DialogTask):
 
     def reply_counts(self) -> Counter[int]:
         """How often each reply is given in train, by its text's key."""
+        if not Path(self.cfg.data or os.devnull).is_dir():
+            raise InputError("The term frequency counts train's replies. Name DATA, as `data`.")
         turns = self.turns("train")
         positions = self.episodes(turns, TurnImages({}, 0)).replies().positions
         return Counter(key_of(turns.text(position)) for position in positions)

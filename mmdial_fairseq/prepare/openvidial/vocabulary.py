@@ -12,7 +12,7 @@ from mmdial_fairseq.console import notices
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.openvidial.directory import TASK, open_directory
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.prepare.directory import checkpoint_vocabulary
+from mmdial_fairseq.prepare.directory import checkpoint_vocabulary, is_exported
 from mmdial_fairseq.prepare.openvidial.raw import TEXT, RawSplit
 from mmdial_fairseq.text.tokenizers import Tokenizer, tidy
 from mmdial_fairseq.text.vocabulary import Vocabulary
@@ -61,7 +61,7 @@ def choose_vocabulary(
 
 def _source(path: Path) -> Manifest:
     """A checkpoint stands for a directory that holds only its vocabulary."""
-    if path.is_dir():
+    if path.is_dir() and not is_exported(path):
         return open_directory(path)
     return Manifest(path, TASK, checkpoint_vocabulary(path, TASK))
 

@@ -12,7 +12,12 @@ from mmdial_fairseq.data.manifest import MANIFEST, SPLIT_ALIASES, Manifest, Spli
 from mmdial_fairseq.data.visdial.corpus import Corpus, dialogs_folder, features_folder, vectors_file
 from mmdial_fairseq.data.visdial.dialogs import Dialogs
 from mmdial_fairseq.errors import DamagedDirectory, InputError
-from mmdial_fairseq.prepare.directory import checkpoint_vocabulary, require_ours, staged_data
+from mmdial_fairseq.prepare.directory import (
+    checkpoint_vocabulary,
+    is_exported,
+    require_ours,
+    staged_data,
+)
 from mmdial_fairseq.prepare.visdial.regions import prepare_regions
 from mmdial_fairseq.prepare.visdial.sources import Request, gather
 from mmdial_fairseq.prepare.visdial.vocabulary import build_vocabulary, read_word_vectors
@@ -135,6 +140,6 @@ def _manifest(request: Request, earlier: Manifest | None, dialogs: Dialogs) -> M
 
 
 def _borrowed(source: Path) -> Vocabulary:
-    if source.is_dir():
+    if source.is_dir() and not is_exported(source):
         return Manifest.load(source, "visdial").vocabulary
     return checkpoint_vocabulary(source, "visdial")
