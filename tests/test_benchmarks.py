@@ -9,6 +9,7 @@ from benchmarks import (
     dualvd,
     extract,
     harness,
+    likelihood,
     openvidial,
     pretrained,
     scale_openvidial,
@@ -79,6 +80,12 @@ def test_dualvd(toy, capsys, tmp_path):
         ("DualVD training", "literal"),
         ("DualVD ranking", "literal"),
     }
+
+
+def test_likelihood(toy, capsys, tmp_path):
+    scale_visdial.write_dialogs(tmp_path / "val.json", 2)
+    rows = toy(likelihood, PAIRED_ROUNDS=1).rows(tmp_path / "val.json")
+    assert reported(rows, capsys) == {("NV, ranking by likelihood", "each pair")}
 
 
 def test_extract(toy, capsys):

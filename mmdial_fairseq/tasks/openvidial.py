@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from fairseq.tasks import register_task
+from omegaconf import DictConfig
 from torch import Tensor
 
 from mmdial_fairseq.checkpoint.metadata import Metadata
@@ -53,6 +54,12 @@ class OpenViDialTask(ReplyTask):
         "ignore_speakers": False,
     }
 
+    def _begin_training(self, run: DictConfig) -> None:
+        super()._begin_training(run)
+        if self.start and self.start.fine_tuning:  # these two are about the earlier corpus
+            self.cfg.reply_as = self.cfg.reply_as or ""
+            self.cfg.ignore_speakers = bool(self.cfg.ignore_speakers)
+
     def open_data(self) -> Manifest:
         return open_directory(Path(self.cfg.data))
 
@@ -62,7 +69,7 @@ class OpenViDialTask(ReplyTask):
         known = saved.extra.get("speakers") if saved else None
         resuming = self.start and not self.start.fine_tuning
         names = load_speakers(self.inputs.manifest, self.train_split)
-        if names and not (resuming or self.inputs.setting("ignore_speakers")):
+        if names and not (resuming or self.cfg.ignore_speakers):
             known = commonest(names)
         return metadata if known is None else replace(metadata, extra={"speakers": known})
 

@@ -1,13 +1,14 @@
 import json
 import random
 from itertools import product
+from types import SimpleNamespace
 
 import pytest
 from sacrebleu.metrics import BLEU
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.nbest import read_nbest
-from mmdial_fairseq.evaluation.text_scores import tune
+from mmdial_fairseq.evaluation.tuning import WrittenLists, tune
 from tests.commands import refused, run
 from tests.evaluation.outputs import records, write_nbest
 
@@ -41,7 +42,10 @@ def literal_bleu2(rows, weights):
 
 def tuned(tmp_path, rows, **options):
     output = read_nbest([write_nbest(tmp_path / "valid.jsonl", rows)])
-    return tune(output, "bleu2", pretokenized=True, **options)
+    lists = WrittenLists(output, pretokenized=True, **options)
+    tuning = tune(lists, "bleu2")
+    bleu2 = lists.scores(tuning.weights)["bleu2"].value
+    return SimpleNamespace(weights=tuning.all_weights, mi_weights=tuning.mi_weights, bleu2=bleu2)
 
 
 @pytest.mark.parametrize(("discriminators", "steps"), [(1, 10), (2, 5), (3, 5)])
@@ -52,8 +56,8 @@ def test_weights_are_as_good_as_a_literal_grid_search(tmp_path, discriminators, 
     tuning = tuned(tmp_path, rows)
 
     assert sum(tuning.weights) == pytest.approx(1)
-    assert tuning.tuned.scores["bleu2"].value == pytest.approx(literal_bleu2(rows, tuning.weights))
-    assert tuning.tuned.scores["bleu2"].value >= max(literal_bleu2(rows, w) for w in grid) - 1e-9
+    assert tuning.bleu2 == pytest.approx(literal_bleu2(rows, tuning.weights))
+    assert tuning.bleu2 >= max(literal_bleu2(rows, w) for w in grid) - 1e-9
 
 
 def test_shards_tune_as_the_whole_file_does(tmp_path):
@@ -73,7 +77,7 @@ def test_ties_go_to_the_beams_order_and_to_plain_beam_search(tmp_path):
     assert tuned(tmp_path, rows).mi_weights == "1,0,0"
 
     rows = records(EPISODES, lambda _, truth: [(truth, -2, -1, None), ("no no", -1, -1, None)])
-    assert tuned(tmp_path, rows).tuned.scores["bleu2"].value == 0
+    assert tuned(tmp_path, rows).bleu2 == 0
 
 
 def test_a_scorer_left_out_gets_no_weight(tmp_path):
@@ -90,9 +94,25 @@ def test_a_floor_on_dist2_costs_as_little_bleu_as_it_can(tmp_path):
     rows = records(episodes, hypotheses)
 
     assert tuned(tmp_path, rows).mi_weights == "1,0,0"
-    assert tuned(tmp_path, rows, min_dist2=0.19).tuned.scores["bleu2"].value == pytest.approx(85)
-    with pytest.raises(InputError, match=r"highest found is 0\.0500"):
-        tuned(tmp_path, records(episodes, lambda _, t: [(t, -1, -1, None)]), min_dist2=0.1)
+    assert tuned(tmp_path, rows, min_dist2=0.19).bleu2 == pytest.approx(85)
+    alike = write_nbest(tmp_path / "n.jsonl", records(episodes, lambda _, t: [(t, -1, -1, None)]))
+    assert "highest found is 0.0500" in refused("mmdial tune --min-dist2 0.1", alike)
+
+
+def test_a_plugins_term_may_get_a_negative_weight_and_other_lists_have_no_say(tmp_path):
+    def lists(name, stock_is_true):
+        rows = records(
+            EPISODES, lambda _, truth: [("no no", -1, None, None), (truth, -2, None, None)]
+        )
+        for row in rows:
+            for each in row["hypotheses"]:
+                each["own"] = {"lm": -1 if (each["text"] == "no no") != stock_is_true else -30}
+        return write_nbest(tmp_path / name, rows)
+
+    printed = run("mmdial tune --json", lists("a", False), "--test", lists("b", True)).out
+    report = json.loads(printed)
+    assert report["weights"][3] < 0 and report["bleu2"] == pytest.approx(100)
+    assert [system["bleu2"] for system in report["tests"][0]] == [0, 0]
 
 
 def test_forward_scores_alone_cannot_be_tuned(tmp_path):

@@ -39,7 +39,7 @@ def test_a_context_is_the_latest_turns_of_its_own_episode_that_fit(episodes, tur
             assert unpadded(source["src_tokens"][position]) == tokens[-(room - 3 - regions) :]
             assert unpadded(batch["target"][position]) == reply
             assert unpadded(source["prev_output_tokens"][position]) == [EOS, *reply[:-1]]
-            assert replies.context(position) == context
+            assert [replies.turns[p].tolist() for p in replies.context(position)] == context
             assert (source["image_index"][position] >= 0).sum() == 1 + len(context)
             context, position = [*context, reply], position + 1
 

@@ -116,6 +116,15 @@ def test_the_commands_that_a_page_shows(small, tmp_path, monkeypatch, page):
             Path(output.strip()).write_text(result.out)
 
 
+def test_every_training_command_in_the_docs_warms_up():
+    pages = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    commands = re.findall("^fairseq-train .*", pages.replace("\\\n", " "), re.MULTILINE)
+    assert len(commands) > 10
+    assert [
+        line for line in commands if not re.search("--lr-scheduler.*--warmup-updates", line)
+    ] == []
+
+
 def test_a_plugins_fusion_gets_mi_and_grounding(scenes, tmp_path):
     plugin, path = f"--user-dir {ROOT}/examples/plugin", tmp_path / "checkpoint_last.pt"
     sizes = f"{DECODER} --encoder-embed-dim 32 --dropout 0 --max-update 250 --disable-validation"
@@ -192,8 +201,8 @@ def test_the_fusion_the_term_and_the_task_of_the_architecture_page(small, tmp_pa
     task = (small / "data", "--task long_replies --min-tokens 4 --user-dir", plugin)
     ending = ("--arch image_first --max-update 1 --save-dir", tmp_path)
     run("fairseq-train", TRAIN, DECODER, *task, *ending)
-    mi = ("--mi-terms length --mi-weights 0.9,0,0,0.1 --nbest-out", tmp_path / "n.jsonl")
+    mi = ("--mi-terms words --mi-weights 0.9,0.1 --nbest-out", tmp_path / "n.jsonl")
     run("fairseq-generate", GENERATE, *task, "--path", tmp_path / "checkpoint_last.pt", *mi)
 
     (first, *_) = read_nbest(tmp_path / "n.jsonl").values()
-    assert all(h["own"] == {"length": len(h["text"].split()) / 10} for h in first["hypotheses"])
+    assert all(h["own"] == {"words": len(h["text"].split()) / 10} for h in first["hypotheses"])

@@ -5,10 +5,11 @@ import json
 import pytest
 
 from mmdial_fairseq.checkpoint.loading import load_checkpoint
-from mmdial_fairseq.demo.visdial import SYSTEMS, TRAINING, accuracy_by_kind
+from mmdial_fairseq.demo.visdial import SYSTEMS, TRAINING, accuracy_by_kind, written_accuracy
 from mmdial_fairseq.evaluation.grounding import visdial_grounding
 from mmdial_fairseq.evaluation.submission import write_submission
 from tests.commands import run
+from tests.openvidial.helpers import read_nbest
 
 SEES = {
     "dualvd": {"objects", "relations", "captions"},
@@ -103,3 +104,12 @@ def test_explain_shows_the_object_relation_and_caption_that_a_question_is_about(
         > 0.75
     )
     assert (demo / "explain.html").read_text().count("data:image/jpeg") == 3
+
+
+def test_written_answers_are_right_about_what_the_generator_sees(demo):
+    rows = list(read_nbest(demo / "written.jsonl").values())
+    for kind, accuracy in written_accuracy(rows).items():
+        assert accuracy > 0.8 if kind in ("objects", "history") else accuracy < 0.55, kind
+    path = demo / "fine_visual/checkpoint_best.pt"
+    report = json.loads(run("mmdial grounding", demo / "data", "--json --path", path).out)
+    assert report["intervals"]["nll_gain"][0] > 0.1

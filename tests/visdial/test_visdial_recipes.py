@@ -48,7 +48,13 @@ def recorded(script):
 
 
 def replay(script):
-    return [run(line, TOY * line.startswith("fairseq-train")) for line in recorded(script)]
+    return [run(line, toy(line)) for line in recorded(script)]
+
+
+def toy(line):
+    if not line.startswith("fairseq-train"):
+        return ""
+    return TOY if "--arch dualvd" in line else "--num-workers 0 --max-epoch 1"
 
 
 def test_the_papers_recipe_and_dense_fine_tuning():
