@@ -4,10 +4,13 @@
 #   examples/openvidial/photobook.sh LOGS WORK [more flags for fairseq-train]
 #
 # LOGS holds train.jsonl, valid.jsonl and the logs of SPLITS. The variables below change the models.
+# To choose settings, run it on what hold_out_themes.py writes, with SPLITS=held.
 set -euo pipefail
 logs=${1:?usage: $0 LOGS WORK} work=${2:?} more=("${@:3}")
 : "${GENERATOR:=facebook/bart-base}" "${ENCODER:=sentence-transformers/all-MiniLM-L6-v2}"
 : "${BACKBONE:=google/siglip-base-patch16-224}" "${UPDATES:=1500}" "${SPLITS:=test unseen}"
+: "${DETECTOR:=facebook/detr-resnet-50}" "${PROMPTED:=HuggingFaceTB/SmolVLM-256M-Instruct}" "${SHARDS:=20}"
+here=$(dirname "$0")
 task=("$work/data" --user-dir mmdial_fairseq --task openvidial --no-progress-bar)
 mkdir -p "$work"
 
@@ -19,25 +22,46 @@ once() { # OUTPUT COMMAND... runs the command unless WORK/OUTPUT is there
 
 train() { # NAME UPDATES FLAGS...
     once "$1.log" fairseq-train "${task[@]}" --save-dir "$work/$1" --max-update "$2" "${@:3}" \
-        --optimizer adam --weight-decay 0.01 --clip-norm 1 --batch-size 32 --max-src-sent 3 \
+        --optimizer adam --weight-decay 0.01 --clip-norm 1 --batch-size 32 --max-src-sent 3 --ignore-speakers \
         --lr-scheduler polynomial_decay --warmup-updates $(($2 / 10)) --total-num-update "$2" \
         --save-interval-updates 500 --keep-interval-updates 1 --no-epoch-checkpoints "${more[@]}"
 }
 
 once ingest.log mmdial ingest "$logs" "$work/raw" --overwrite
-once extract.log mmdial extract "$work/raw" --features --backbone "$BACKBONE"
+once extract.log mmdial extract "$work/raw" --features --objects --backbone "$BACKBONE" --grid-size 224 \
+    --detector "$DETECTOR" --detector-size 400 --max-objects 4
 once prepare.log mmdial prepare openvidial "$work/raw" "$work/data"
 
 train NV "$UPDATES" --arch no_visual --pretrained "$GENERATOR" --lr 1e-4
 train CV "$UPDATES" --arch coarse_visual --pretrained "$GENERATOR" --lr 1e-4
+train FV "$UPDATES" --arch fine_visual --pretrained "$GENERATOR" --lr 1e-4
+train backward "$UPDATES" --arch backward_text --pretrained "$GENERATOR" --lr 1e-4
 train discriminator $((3 * UPDATES)) --arch coarse_discriminator --pretrained "$ENCODER" --lr 3e-4 \
     --criterion negative_sampling --negatives 4
 
-for name in NV CV discriminator; do
-    once "$name.scores" fairseq-validate "${task[@]}" --path "$work/$name/checkpoint_best.pt" \
-        --valid-subset "${SPLITS// /,}"
-    sed -nE "s/.*valid on '(\w+)'.* (bits_per_reply|accuracy) ([0-9.]+).*/$name, \1: \2 \3/p" \
-        "$work/$name.scores"
+generate() { # NAME SPLIT FLAGS... writes the lists WORK/NAME.SPLIT.jsonl, with all of MI's terms
+    once "$1.$2.log" fairseq-generate "${task[@]}" --path "$work/CV/checkpoint_best.pt" --gen-subset "$2" \
+        --backward-model "$work/backward/checkpoint_best.pt" --max-len-b 40 --nbest-out "$work/$1.$2.jsonl" \
+        --discriminator "$work/discriminator/checkpoint_best.pt" --quiet "${@:3}"
+}
+
+tests=() samples=()
+for split in valid $SPLITS; do
+    generate beam "$split" --beam 5 --mi-weights 1,0,0
+    generate sampled "$split" --beam 10 --nbest 10 --sampling --sampling-topk 10
 done
-once CV.grounding mmdial grounding "$work/data" --path "$work/CV/checkpoint_best.pt" --split "${SPLITS##* }"
-cat "$work/CV.grounding"
+for split in $SPLITS; do
+    tests+=(--test "$work/beam.$split.jsonl") samples+=(--test "$work/sampled.$split.jsonl")
+    once "$split.bits" python "$here/bits.py" "$work/data" "$split" "$work"/{NV,CV,FV}/checkpoint_best.pt
+    cat "$work/$split.bits"
+done
+once discriminator.scores fairseq-validate "${task[@]}" --path "$work/discriminator/checkpoint_best.pt" \
+    --valid-subset "${SPLITS// /,}"
+sed -nE "s/.*valid on '(\w+)'.* accuracy ([0-9.]+).*/discriminator, \1: accuracy \2/p" "$work/discriminator.scores"
+mmdial tune "$work/beam.valid.jsonl" "${tests[@]}"
+mmdial tune "$work/sampled.valid.jsonl" "${samples[@]}"
+
+# On one shard of the last split, beside a model that is only prompted.
+generate CV "$split" --beam 5 --mi-weights 1,0,0 --num-shards "$SHARDS"
+once prompted.jsonl python "$here/prompted.py" "$PROMPTED" "$work/raw" "$work/CV.$split.shard0.jsonl"
+mmdial score --partial "$work/CV.$split.shard0.jsonl" "$work/prompted.jsonl"

@@ -102,5 +102,5 @@ class Inputs:
 
 def _matters(setting: str, model: DialogModel) -> bool:
     """Whether a setting changes what this model is given."""
-    conditions = {"feature_set": bool(model.metadata.widths), "max_obj": "objects" in model.needs}
+    conditions = {"feature_set": bool(model.needs), "max_obj": "objects" in model.needs}
     return setting in model.metadata.settings and conditions.get(setting, True)

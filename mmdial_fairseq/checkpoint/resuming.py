@@ -1,6 +1,7 @@
 """Training that starts from a checkpoint: a flag that is left out takes the checkpoint's value."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -60,7 +61,7 @@ class StartingCheckpoint:
                 if name not in given:
                     logger.info(f"{flag} {then}, as in {self.path}")
                     now[name] = then
-                elif section == "model" and "dropout" not in name and not name.startswith("max_"):
+                elif section == "model" and not re.search("dropout|^max_|^read_captions", name):
                     raise InputError(
                         f"{flag} is {now[name]} here, but {then} in {self.path}. Leave that flag "
                         "out, or start afresh in another --save-dir."

@@ -18,12 +18,12 @@ Term = str | Callable[[list[str], str], float]
 SETTINGS, FORMAT = "mmdial.json", 1  # of an exported folder
 PARTS = ("backward_model", "discriminator", "dualvd", "relation_encoder")  # these name checkpoints
 _SHARED = (
-    *("max_src_sent", "max_obj", "beam_stop", "data", "seed"),
+    *("max_src_sent", "max_obj", "max_captions", "beam_stop", "data", "seed"),
     *("backward_model", "discriminator", "mi_nbest", "mi_terms", "mi_weights"),
 )
 _TASK_FLAGS = {
     "openvidial": (*_SHARED, "reply_as", "ignore_speakers"),
-    "visdial": (*_SHARED, "max_captions", "max_sentence_len", "dualvd"),
+    "visdial": (*_SHARED, "max_sentence_len", "dualvd"),
 }
 
 

@@ -42,6 +42,9 @@ def turn_images(
                     pooled = not regions and made.get("kind") == "regions" and given.ndim == 2
                     _fill(row, name, region_mean(given) if pooled else given)
             stores[name] = Reindexed(FeatureArray(values), rows)
+    if any("captions" in model.needs for model in models):
+        captions = [_checked(scene, {})["captions"] for scene in scenes]
+        stores["captions"] = task.caption_store(lambda some: [captions[n] for n in some], rows)
     return TurnImages(stores, most)
 
 

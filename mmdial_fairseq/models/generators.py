@@ -44,7 +44,7 @@ class Generator(DialogModel):
 
     def __init__(self, cfg: EncoderDecoderConfig, metadata: Metadata) -> None:
         super().__init__()
-        self.needs = self.fusion.needs
+        self.needs = self.fusion.needs + ("captions",) * cfg.read_captions
         self.backbone = build_backbone(cfg, metadata, self.fusion)
         self.encoder, self.decoder = self.backbone.encoder, self.backbone.decoder  # the weights
         if (names := metadata.extra.get("speakers")) is not None:
@@ -124,6 +124,11 @@ class FineVisual(Generator):
 @register_model("backward_text", dataclass=EncoderDecoderConfig)
 class BackwardText(Generator):
     """p(previous turn | reply), the second term of Eq. 10 and 11."""
+
+    def __init__(self, cfg: EncoderDecoderConfig, metadata: Metadata) -> None:
+        if cfg.read_captions:
+            raise InputError("backward_text reads only the reply. Leave out --read-captions.")
+        super().__init__(cfg, metadata)
 
     def examples(self, episodes: Episodes) -> ReplyDataset:
         return episodes.previous_turns()

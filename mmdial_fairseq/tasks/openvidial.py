@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,9 +13,16 @@ from omegaconf import DictConfig
 from torch import Tensor
 
 from mmdial_fairseq.checkpoint.metadata import Metadata
+from mmdial_fairseq.data.captions import ReadCaptions, has_captions, read_captions
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.manifest import Manifest
-from mmdial_fairseq.data.openvidial.directory import TASK, by_position, load_turns, open_directory
+from mmdial_fairseq.data.openvidial.directory import (
+    TASK,
+    by_position,
+    load_turns,
+    open_directory,
+    turn_rows,
+)
 from mmdial_fairseq.data.openvidial.examples import Episodes
 from mmdial_fairseq.data.openvidial.replies import InteractiveDataset, encode_context
 from mmdial_fairseq.data.openvidial.speakers import (
@@ -66,6 +74,8 @@ class OpenViDialTask(ReplyTask):
     def describe_data(self) -> Metadata:
         """A resumed run keeps its speakers. Fine-tuning takes DATA's, if that has any."""
         metadata, saved = super().describe_data(), self.inputs.saved
+        if regions := metadata.extractors.get("objects"):
+            metadata = replace(metadata, extractors={**metadata.extractors, "captions": regions})
         known = saved.extra.get("speakers") if saved else None
         resuming = self.start and not self.start.fine_tuning
         names = load_speakers(self.inputs.manifest, self.train_split)
@@ -78,6 +88,18 @@ class OpenViDialTask(ReplyTask):
 
     def stores(self, split: str, files: Mapping[str, FeatureFile], turns: Turns) -> Any:
         return by_position(self.inputs.manifest, split, files, turns)
+
+    def captions(self, split: str, turns: Turns) -> tuple[ReadCaptions, np.ndarray]:
+        sets = self.inputs.manifest.split(split).features
+        file = sets.get(self.inputs.setting("feature_set"), {}).get("objects")
+        if file:
+            file.verify()
+        if not (file and has_captions(file.path)):
+            raise InputError(
+                f"{self.cfg.data}: the objects of split '{split}' have no captions. Run `mmdial "
+                "extract --captions`, and prepare again without --copy-features."
+            )
+        return partial(read_captions, file.path), turn_rows(file)[turns.ids]
 
     def episodes(self, turns: Turns, images: TurnImages, *, training: bool = False) -> Episodes:
         if (names := split_names(self.inputs.setting("reply_as"))) and turns.speakers is not None:

@@ -15,7 +15,8 @@ from omegaconf import II, DictConfig
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.compat.checkpoints import first_checkpoint
 from mmdial_fairseq.compat.commands import Mode
-from mmdial_fairseq.data.features import FeatureFile
+from mmdial_fairseq.data.captions import CaptionTokens, ReadCaptions
+from mmdial_fairseq.data.features import FeatureFile, Reindexed
 from mmdial_fairseq.data.openvidial.examples import Episodes
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset
 from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
@@ -45,6 +46,9 @@ class ReplyConfig(DialogConfig):
     )
     max_obj: int | None = option(
         None, "objects read from each image (default: the checkpoint's, or 20; for visdial, 100)"
+    )
+    max_captions: int | None = option(
+        None, "captions read of an image, the best first (default: the checkpoint's, or 6)"
     )
     negatives: int = option(1, "other images drawn for each turn, when training a discriminator")
 
@@ -80,6 +84,7 @@ class ReplyConfig(DialogConfig):
 
 
 class ReplyTask(DialogTask):
+    defaults: ClassVar = DialogTask.defaults | {"max_captions": 6}
     training_flags: ClassVar[tuple[str, ...]] = ("negatives", "eval_bleu_args", "beam_stop")
     mi_flags: ClassVar[tuple[str, ...]] = (
         *("backward_model", "discriminator", "mi_terms", "mi_weights", "mi_nbest", "nbest_out"),
@@ -91,7 +96,13 @@ class ReplyTask(DialogTask):
 
     def __init__(self, cfg: ReplyConfig, mode: Mode, run: DictConfig | None) -> None:
         super().__init__(cfg, mode, run)
-        for name, least in {"max_src_sent": 0, "max_obj": 1, "negatives": 1, "mi_nbest": 1}.items():
+        for name, least in {
+            "max_src_sent": 0,
+            "max_obj": 1,
+            "negatives": 1,
+            "mi_nbest": 1,
+            "max_captions": 1,
+        }.items():
             if getattr(cfg, name) is not None and getattr(cfg, name) < least:
                 raise InputError(f"--{name.replace('_', '-')} must be {least} or more.")
         # What --mi-terms may name.
@@ -113,6 +124,10 @@ class ReplyTask(DialogTask):
         """For each of a split's files, a store whose rows are the turns' positions."""
         raise NotImplementedError
 
+    def captions(self, split: str, turns: Turns) -> tuple[ReadCaptions, np.ndarray]:
+        """What reads a split's captions, and each position's row there."""
+        raise NotImplementedError
+
     @property
     def tokenizer(self) -> Tokenizer:
         return self.inputs.tokenizer
@@ -127,7 +142,13 @@ class ReplyTask(DialogTask):
     def images(self, split: str, turns: Turns, *models: DialogModel) -> TurnImages:
         """A split's features, as these models or else the task's read them."""
         stores = self.stores(split, self.inputs.feature_files(split, *models), turns)
+        if any("captions" in model.needs for model in models or self.inputs.models):
+            stores["captions"] = self.caption_store(*self.captions(split, turns))
         return TurnImages(stores, self.inputs.setting("max_obj", *models))
+
+    def caption_store(self, captions: ReadCaptions, rows: np.ndarray) -> Reindexed:
+        most = self.inputs.setting("max_captions")
+        return Reindexed(CaptionTokens(captions, self.tokenizer, most), rows)
 
     def episodes(self, turns: Turns, images: TurnImages, *, training: bool = False) -> Episodes:
         return Episodes(
@@ -211,6 +232,11 @@ class ReplyTask(DialogTask):
             flags.unkpen = 1e4  # whole words leave many unknown, and "<unk>" answers nothing
         settings = {"stop": self.cfg.beam_stop, **language_model}
         return super().build_generator(models, flags, BeamSearch, settings)
+
+    def forward_term(self, models: Sequence[Any]) -> Any:
+        """What gives the first term of candidates that no search has scored."""
+        require_generators(models, reranked=True)
+        return models
 
     def more_terms(self) -> dict[str, Scorer]:
         """Those that follow the discriminators, by name."""

@@ -14,6 +14,7 @@ from omegaconf import DictConfig
 from mmdial_fairseq.checkpoint.loading import load_model
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.compat.commands import Mode
+from mmdial_fairseq.data.captions import ReadCaptions
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset
@@ -27,7 +28,6 @@ from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.metrics.ranking import HEADINGS
 from mmdial_fairseq.models.base import option
 from mmdial_fairseq.models.dualvd import DualVD
-from mmdial_fairseq.models.generators import require_generators
 from mmdial_fairseq.scoring.options import OptionScorer, rank_rounds
 from mmdial_fairseq.scoring.ranking import BestAnswers, DualVDScorer, Ranker, Ranking
 from mmdial_fairseq.scoring.reranking import Contexts, ImageReader, Reranker
@@ -46,9 +46,6 @@ _WRITING_FLAGS = (
 
 @dataclass
 class VisDialConfig(ReplyConfig):
-    max_captions: int | None = option(
-        None, "dense captions an image, the best by score (default: the checkpoint's, or 6)"
-    )
     max_sentence_len: int | None = option(
         None,
         "tokens read of each sentence (default: the checkpoint's, or 20 words or 60 characters)",
@@ -66,7 +63,6 @@ class VisDialConfig(ReplyConfig):
 class VisDialTask(ReplyTask):
     name = "visdial"
     defaults: ClassVar = ReplyTask.defaults | {
-        "max_captions": 6,
         "max_sentence_len": sentence_limit,
         "max_src_sent": 0,
         "max_obj": 100,
@@ -150,21 +146,28 @@ class VisDialTask(ReplyTask):
         if _withholds(self.datasets[split], slice(None)):
             raise _unanswered(split)
 
-    def _regions(self, split: str, dialogs: Dialogs, *models: DualVD) -> RegionFiles:
-        stored = self.inputs.manifest.split(split)
-        if any("captions" in model.needs for model in models) and "captions" not in stored.extra:
+    def captions(self, split: str, turns: Turns) -> tuple[ReadCaptions, np.ndarray]:
+        self._require_captions(split)
+        return rounds_of(turns).dialogs.dense_texts, turns.episode
+
+    def _require_captions(self, split: str) -> None:
+        if "captions" not in self.inputs.manifest.split(split).extra:
             raise InputError(
                 f"{self.cfg.data}: split '{split}' has no dense captions. Prepare it again with "
                 "--captions, or choose an architecture that needs none: dualvd_glcap, "
                 "dualvd_vismod, dualvd_visnorel, dualvd_objrep or dualvd_relrep."
             )
+
+    def _regions(self, split: str, dialogs: Dialogs, *models: DualVD) -> RegionFiles:
+        if any("captions" in model.needs for model in models):
+            self._require_captions(split)
         files = self.inputs.feature_files(split, *models)
         return split_regions(self.inputs.manifest, split, files, dialogs.image_ids)
 
     def limits(self) -> Limits:
         limits = Limits(*map(self.inputs.setting, Limits._fields))
-        if min(limits.max_captions, limits.max_sentence_len) < 1:
-            raise InputError("--max-captions and --max-sentence-len must be 1 or more.")
+        if limits.max_sentence_len < 1:
+            raise InputError("--max-sentence-len must be 1 or more.")
         return limits
 
     # Training
@@ -232,11 +235,10 @@ class VisDialTask(ReplyTask):
             images[self.inputs.models[0]] = scenes(*cast(list[DualVD], self.inputs.models))
         return Contexts(dataset, images)
 
-    def forward_term(self, models: Sequence[Any]) -> Sequence[Any] | DualVDScorer:
+    def forward_term(self, models: Sequence[Any]) -> Any:
         if self.ranks_only:
             return DualVDScorer(models, self.limits())
-        require_generators(models, reranked=True)
-        return models
+        return super().forward_term(models)
 
     def rank(self, split: str, batch_size: int, workers: int) -> tuple[Dialogs, Iterator[Ranking]]:
         """Every round of a split that has options, under the MI flags."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mmdial_fairseq.console import stdin_line
+from mmdial_fairseq.data.captions import CAPTION_TOKENS
 from mmdial_fairseq.data.openvidial.turns import TurnDataset, TurnImages, Turns, concatenated
 from mmdial_fairseq.text.tokenizers import Tokenizer
 from mmdial_fairseq.text.vocabulary import SEPARATOR
@@ -58,7 +59,9 @@ class ReplyDataset(TurnDataset):
         self.window, self.images, self.seed = window, images, seed
         # A caption stays in every context, and its image is read once.
         opening, regions = turns.opening[positions], 0 if turns.captioned else window.regions
-        room = max(2, window.max_positions - _MARKERS - window.regions)
+        self.described = "captions" in images.stores
+        taken = _MARKERS + window.regions + CAPTION_TOKENS * self.described
+        room = max(2, window.max_positions - taken)
         self.caption_sizes = np.minimum(turns.lengths(opening), room // 2) * turns.captioned
         self.room = room - self.caption_sizes
         filled = turns.offsets + regions * np.arange(len(turns) + 1)
@@ -89,11 +92,14 @@ class ReplyDataset(TurnDataset):
         image_index = np.where(pictured >= 0, np.searchsorted(shown, pictured), -1)
         source, target = self.texts(indices)
         pad, start = self.turns.tokenizer.pad, self.turns.tokenizer.start
+        images = self.images.read(shown)
+        if self.described:
+            source = concatenated(images.pop("captions")[image_index[:, 0]], source, pad)
         shifted = torch.cat([torch.full_like(target[:, :1], start), target[:, :-1]], 1)
         net_input: Source = {
             "src_tokens": source,
             "src_lengths": (source != pad).sum(1),
-            "images": self.images.read(shown),
+            "images": images,
             "image_index": torch.from_numpy(image_index),
             "prev_output_tokens": shifted.masked_fill(target == pad, pad),
         }
@@ -110,7 +116,7 @@ class ReplyDataset(TurnDataset):
     def seen(self, indices: np.ndarray) -> np.ndarray:
         """(B, 1 + J): the target's position, then that of each turn going back; or -1."""
         reply, first, captioned = self.positions[indices], self.first[indices], self.turns.captioned
-        seen = reply[:, None] - np.arange(1 + (reply - first).max() + captioned)
+        seen = reply[:, None] - np.arange(1 + (reply - first).max() + captioned + self.described)
         seen[seen < first[:, None]] = -1
         if captioned:
             seen[np.arange(len(seen)), 1 + reply - first] = self.turns.opening[reply]

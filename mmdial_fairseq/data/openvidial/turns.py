@@ -94,7 +94,8 @@ class Turns(Ragged):
 def concatenated(first: Tensor, second: Tensor, pad: int) -> Tensor:
     """Each row of one followed by that of the other, and then the padding of both."""
     tokens = torch.cat([first, second], 1)
-    return tokens.gather(1, (tokens == pad).argsort(dim=1, stable=True))
+    longest = max(1, int((tokens != pad).sum(1).max()))
+    return tokens.gather(1, (tokens == pad).argsort(dim=1, stable=True)[:, :longest])
 
 
 def from_other_episodes(episodes: np.ndarray, seed: int) -> np.ndarray:

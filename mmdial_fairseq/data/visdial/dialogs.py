@@ -53,6 +53,9 @@ class Dialogs:
     def texts(self) -> list[str]:
         return [self.text(sentence) for sentence in range(len(self.sentences))]
 
+    def dense_texts(self, dialogs: NDArray) -> list[list[str]]:
+        return [list(map(self.text, self.dense_captions[dialog])) for dialog in dialogs]
+
     def said(self) -> dict[str, NDArray]:
         """The sentences by kind, once for each time that they occur. Options were not said."""
         return {

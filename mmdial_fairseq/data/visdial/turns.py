@@ -108,11 +108,6 @@ class Scenes:
 
     def read(self, positions: np.ndarray) -> list[dict[str, Any]]:
         owners, places = np.unique(self.turns.episode[positions], return_inverse=True)
-        scenes = [
-            {
-                **regions,
-                "captions": list(map(self.dialogs.text, self.dialogs.dense_captions[owner])),
-            }
-            for owner, regions in zip(owners, self.regions.read(owners), strict=True)
-        ]
+        both = zip(self.regions.read(owners), self.dialogs.dense_texts(owners), strict=True)
+        scenes = [{**regions, "captions": captions} for regions, captions in both]
         return [scenes[place] for place in places]
