@@ -98,11 +98,14 @@ def test_the_script_from_the_official_download(small, tmp_path):
     assert (downloads / "train.objects_mask.mmap").read_bytes() == own.tobytes()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/openvidial.md"])
-def test_the_commands_that_a_page_shows(small, tmp_path, monkeypatch, page):
+def test_the_commands_that_the_manual_shows(small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(small / "raw", "RAW")
-    lines = [line for line in shown_commands(page) if line.startswith(("mmdial", "fairseq-"))]
+    lines = [
+        line
+        for line in shown_commands("docs/openvidial.md")
+        if line.startswith(("mmdial", "fairseq-"))
+    ]
     assert len(lines) >= 5
     for line in lines:
         command, _, output = line.partition("  # ")[0].partition(" > ")

@@ -3,8 +3,10 @@ import re
 import subprocess
 import sys
 
-from tests.commands import ROOT
+from tests.commands import ROOT, run, shown_commands
+from tests.openvidial.helpers import DECODER, GENERATE, TRAIN, read_nbest
 from tests.openvidial.test_recipes import script
+from tests.visdial.uneven import document, make_dialogs, write_json
 from tests.vision import tiny_models
 from tests.vision.corpora import picture
 
@@ -49,3 +51,48 @@ def test_held_out_themes_share_no_photo_with_train(real_data, tmp_path):
         for name in ("train", "held")
     )
     assert len(train) > len(held) > 20 and not train & held
+
+
+def test_the_readme_goes_from_a_csv_file_to_a_chat(tiny, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    turns = [("Ross", '"Hi, Joey."'), ("Joey", "How you doin?")]
+    rows = [f"{episode},{who},{text}" for episode in range(20) for who, text in turns]
+    (tmp_path / "friends.csv").write_text("\n".join(["episode,speaker,text", *rows]))
+    lines = [line for line in shown_commands("README.md") if not line.startswith("make")]
+    assert len(lines) <= 5
+    for line in lines:
+        if line.startswith("fairseq-train"):
+            line += f" --pretrained {tiny / 'llama'} --lr 3e-2 --max-update 60 --batch-size 16"
+            line += " --num-workers 0 --save-interval 99"
+        printed = run(line, stdin="/as Joey\nHi, Joey.\n").out
+    assert printed == "Joey> How you doin?\n"
+
+
+def test_the_anti_language_model_reranks(tiny, small, tmp_path, monkeypatch):
+    monkeypatch.setenv("LANGUAGE_MODEL", str(tiny / "llama"))
+    run(
+        "fairseq-train",
+        small / "data",
+        TRAIN,
+        DECODER,
+        "--arch no_visual --max-update 1 --save-dir",
+        tmp_path,
+    )
+    flags = f"--user-dir {ROOT}/examples/plugin --mi-terms language_model --mi-weights 0,-1"
+    files = "--path", tmp_path / "checkpoint_last.pt", "--nbest-out", tmp_path / "n.jsonl"
+    run("fairseq-generate", small / "data", GENERATE, flags, *files)
+    for row in read_nbest(tmp_path / "n.jsonl").values():
+        fluencies = [each["own"]["language_model"] for each in row["hypotheses"]]
+        assert fluencies == sorted(fluencies) and fluencies[0] < fluencies[-1] < 0
+
+
+def test_the_visdial_recipe_ends_in_each_term_alone_and_two_sets_of_weights(tiny, uneven, tmp_path):
+    dialogs = make_dialogs(12)
+    for turn in (turn for dialog in dialogs for turn in dialog["rounds"]):
+        turn["options"] = []
+    files = [write_json(tmp_path / "own.json", document(dialogs))]
+    files += [uneven / "valid/dialogs.json", uneven / "valid/dense.json", tmp_path]
+    variables = {"ENCODER": str(tiny / "bert"), "HELD": "4"}
+    printed = script("examples/visdial/mi.sh", *files, "--max-update 1", **variables)
+    assert len(re.findall(r"^--mi-weights (?:[-\d.]+,){5}", printed, re.MULTILINE)) == 2
+    assert all(f"{term} only" in printed for term in ("backward", "dualvd", "length", "frequency"))
