@@ -200,3 +200,22 @@ def test_dualvd_explains_and_ranks_in_the_api(dualvd, uneven):
     image["relations"] = np.ones((2, 2, widths["relations"]))
     (answers,) = mmdial_fairseq.load(dualvd).rank_batch([Question("a dog?", ["yes", "no"], image)])
     assert sum(answer.probability for answer in answers) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("family", ["bart", "t5", "llama"])
+def test_a_generator_ranks_visdials_options_by_their_likelihood(tiny, uneven, tmp_path, family):
+    flags = "--task visdial --arch fine_visual --max-update 2 --disable-validation --pretrained"
+    run("fairseq-train", uneven / "data", TUNE, flags, tiny / family, "--save-dir", tmp_path)
+    path, files = (
+        tmp_path / "checkpoint_last.pt",
+        ("--out", tmp_path / "r", "--nbest-out", tmp_path / "n"),
+    )
+    run("mmdial rank", uneven / "data", "--split valid --precision fp32 --path", path, *files)
+    (model,), task = load_checkpoint(path, precision="fp32")
+    task.load_dataset("valid")
+    for index, row in list(read_nbest(tmp_path / "n").items())[::4]:
+        encoded = model.backbone.encode(**task.dataset("valid").collater([index])["net_input"])
+        for each in row["hypotheses"]:
+            target = torch.tensor(task.tokenizer.to_ids([each["text"]]))
+            expected = model.backbone.log_probs(encoded, target).sum().item()
+            assert each["forward"] == pytest.approx(expected, rel=1e-4)
