@@ -16,10 +16,7 @@ def main(
     out: Annotated[Path | None, Option(help="The HTML page to write.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the same as JSON.")] = False,
     split: Annotated[str, Option(help="The split to take dialogs from.")] = "valid",
-    images: Annotated[
-        Path | None,
-        Option(help="A folder of images, each named with its id as the last number."),
-    ] = None,
+    images: options.ImagesOption = None,
     image_id: Annotated[
         list[int] | None, Option(help="Explain the dialog about this image. May be repeated.")
     ] = None,

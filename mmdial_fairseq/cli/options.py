@@ -44,7 +44,19 @@ SystemsArgument = Annotated[
     ),
 ]
 RawOption = Annotated[
-    Path | None, Option(help="The raw corpus, whose SPLIT_images folder holds the frames.")
+    Path | None, Option(help="The raw corpus, for contexts, speakers and frames.")
+]
+ImagesOption = Annotated[
+    Path | None,
+    Option(help="For VisDial, a folder of images, each named with its id as the last number."),
+]
+GroupOption = Annotated[
+    list[str] | None,
+    Option(
+        "--group",
+        metavar="NAME=FILE,FILE",
+        help="One system's runs, a file for each seed. A file may be a pattern. Repeatable.",
+    ),
 ]
 SplitOption = Annotated[
     str | None,

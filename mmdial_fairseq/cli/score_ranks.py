@@ -12,13 +12,14 @@ from mmdial_fairseq.reports.tables import TableFormat
 
 
 def main(
-    submissions: Annotated[
-        list[Path], Argument(metavar="RANKS...", help="A submission file for each system.")
-    ],
     dialogs: Annotated[
         Path,
         Option(help="The split's dialog file or, if its options were built, DATA/SPLIT.dialogs."),
     ],
+    submissions: Annotated[
+        list[Path], Argument(metavar="RANKS...", help="A submission file for each system.")
+    ] = [],  # noqa: B006 (typer copies it)
+    group: options.GroupOption = None,
     dense: Annotated[Path | None, Option(help="Its dense annotations, for NDCG.")] = None,
     intervals: options.IntervalsOption = None,
     style: options.FormatOption = TableFormat.terminal,
@@ -27,13 +28,19 @@ def main(
     """Score VisDial submission files with MRR, recall, mean rank and NDCG, a row for each."""
     from mmdial_fairseq.data.manifest import MANIFEST, Manifest
     from mmdial_fairseq.data.visdial.dialogs import Dialogs
+    from mmdial_fairseq.evaluation.groups import find_runs, group_scores
     from mmdial_fairseq.evaluation.outputs import system_names
     from mmdial_fairseq.evaluation.submission import round_counts, score_ranks
     from mmdial_fairseq.metrics.ranking import HEADINGS
     from mmdial_fairseq.prepare.visdial.annotations import read_ranks, with_relevance
     from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
     from mmdial_fairseq.reports.comparison import Column, comparison_json, comparison_tables
+    from mmdial_fairseq.reports.groups import group_tables, groups_json
 
+    files = find_runs(group or [], submissions)
+    submissions = submissions or [path for paths in files.values() for path in paths]
+    if not submissions:
+        raise InputError("Give a submission file for each system, or a --group for each.")
     if (dialogs / MANIFEST).exists():
         raise InputError(f"{dialogs} is a whole DATA. Name one split, as {dialogs}/valid.dialogs.")
     if dialogs.is_dir() and (dialogs.parent / MANIFEST).exists():
@@ -55,8 +62,9 @@ def main(
         for name, path in zip(system_names(submissions), submissions, strict=True)
     }
     counts, metrics = round_counts(split), next(iter(scores.values()))
+    groups = group_scores(files, scores) if metrics else {}
     if as_json:
-        records = [record | counts for record in comparison_json(scores)]
+        records = [r | counts for r in (groups_json(groups) if groups else comparison_json(scores))]
         options.print_json(records if len(records) > 1 else records[0])
     elif not metrics:
         print(f"Complete and valid. {dialogs} has no true answers: the challenge scores it.")
@@ -65,8 +73,11 @@ def main(
             name: Column(HEADINGS[name], 2 if name == "mean_rank" else 4) for name in metrics
         }
         shown = len(scores) > 1 if intervals is None else intervals
-        *tables, last = comparison_tables(
-            scores, columns, units=f"{len(split):,} dialogs" if shown else None
+        units = f"{len(split):,} dialogs" if shown else None
+        *tables, last = (
+            group_tables(groups, columns, units=units)
+            if groups
+            else comparison_tables(scores, columns, units=units)
         )
         note = f"{counts['rounds']:,} rounds."
         if counts["ndcg_rounds"] or counts["ndcg_left_out"]:

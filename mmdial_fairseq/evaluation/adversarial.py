@@ -16,7 +16,8 @@ from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest
 from mmdial_fairseq.data.openvidial.directory import load_turns
 from mmdial_fairseq.data.openvidial.turns import from_other_episodes, score_samples
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.evaluation.predictions import Output, locate_replies
+from mmdial_fairseq.evaluation.positions import locate_replies
+from mmdial_fairseq.evaluation.predictions import Output
 from mmdial_fairseq.metrics.bootstrap import Scores, bootstrap
 from mmdial_fairseq.writing import write_text
 
@@ -47,7 +48,7 @@ class ReplyPairs:
     def of(cls, output: Output, manifest: Manifest, split: str) -> ReplyPairs:
         turns = load_turns(manifest, split)
         corpus = f"split '{split}' of {manifest.directory}"
-        positions = locate_replies(output, turns.episode_sizes, turns.text, corpus)
+        positions = locate_replies(output, turns.episode_sizes, turns.text, corpus, turns.speakers)
         episodes = turns.episode[positions]
         if len(set(episodes)) < 2:
             raise InputError(f"{output.path} covers one episode. A judge needs many more.")

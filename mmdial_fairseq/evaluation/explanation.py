@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mmdial_fairseq.data.features import read_column
 from mmdial_fairseq.data.visdial.dataset import VisDialDataset
-from mmdial_fairseq.data.visdial.dialogs import Dialogs
+from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs
 from mmdial_fairseq.data.visdial.regions import RegionFiles
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.scoring.ranking import Ranking
@@ -43,6 +43,7 @@ def explain(
                 "image_id": int(dialogs.image_ids[dialog]),
                 "image_size": size,
                 "caption": dialogs.text(dialogs.captions[dialog]),
+                "history": _history(dialogs, dialog),
                 "rounds": [_round(dialogs, dialog, ranking, regions, top) for ranking in own],
             }
         )
@@ -62,6 +63,23 @@ def _chosen(
     return replace(
         dataset, rounds=dataset.rounds[np.isin(dialogs.dialog_of(dataset.rounds), chosen)]
     )
+
+
+def _history(dialogs: Dialogs, dialog: int) -> list[Record]:
+    """The rounds that the model reads but does not rank: in a test dialog, all but the last."""
+    rounds = dialogs.rounds(dialog)
+    ranked = dialogs.options.lengths(rounds) > 0
+    return [
+        {
+            "round_id": number + 1,
+            "question": dialogs.text(dialogs.questions[turn]),
+            "answer": None
+            if (answer := dialogs.answers[turn]) == UNKNOWN
+            else dialogs.text(answer),
+        }
+        for number, turn in enumerate(rounds)
+        if not ranked[number] and ranked[number:].any()
+    ]
 
 
 def _image(files: Record, image_id: int) -> tuple[list[int] | None, list[Record]]:
@@ -114,6 +132,7 @@ def _round(
         "captions": list(_captions(dialogs, dialog, attention)),
         "gate": _gate(attention["gate"]) if "gate" in attention else None,
         "answers": answers,
+        "correct": None if truth == UNKNOWN else bool(ranking.ranks[truth] == 1),
     }
 
 

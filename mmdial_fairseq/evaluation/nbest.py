@@ -6,20 +6,27 @@ from pathlib import Path
 from typing import Any
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.evaluation.predictions import Origin, Output, Prediction, check_one_run
+from mmdial_fairseq.evaluation.predictions import (
+    Origin,
+    Output,
+    Prediction,
+    check_one_run,
+    require_references,
+)
 from mmdial_fairseq.reading import read_jsonl
 from mmdial_fairseq.scoring.hypothesis import Hypothesis
 
 
-def read_nbest(paths: Sequence[Path]) -> Output:
+def read_nbest(paths: Sequence[Path], *, allow_withheld: bool = False) -> Output:
     """One N-best file, or the shards of one, as a single output."""
     replies: dict[int, Prediction] = {}
-    settings = first_origin = None
+    first_run = first_origin = None
     for path in paths:
         for number, record in _records(path):
             place = f"{path}, line {number}"
             try:
                 reply, origin = _reply(record), _origin(record)
+                settings = _settings(record, reply)
             except (KeyError, TypeError, ValueError, OverflowError) as error:
                 fault = f"no {error}" if isinstance(error, KeyError) else error
                 raise InputError(
@@ -30,16 +37,18 @@ def read_nbest(paths: Sequence[Path]) -> Output:
             if replies.setdefault(reply.id, reply) is not reply:
                 raise InputError(f"{place}: id {reply.id} again. Give each shard of one run once.")
             scorers = {tuple(term is None for term in h.terms.values()) for h in reply.hypotheses}
-            own = (scorers, bool(record.get("pretokenized")), record.get("split"))
-            settings = settings or own
-            if own != settings or len(scorers) > 1:
+            first_run = first_run or (scorers, settings)
+            if (scorers, settings) != first_run or len(scorers) > 1:
                 raise InputError(
-                    f"{place}: its split, scorers or tokenisation differ from the first line's. "
-                    "Give the shards of one run."
+                    f"{place}: its split, scorers, weights, speakers or tokenisation differ from "
+                    "the first line's. Give the shards of one run."
                 )
-    if settings is None:
+    if first_run is None:
         raise InputError(f"{paths[0]} is empty. Write it with fairseq-generate --nbest-out.")
-    return Output(paths[0], [replies[id] for id in sorted(replies)], *settings[1:], first_origin)
+    output = Output(paths[0], [replies[id] for id in sorted(replies)], origin=origin, **settings)
+    if not allow_withheld:
+        require_references(output)
+    return output
 
 
 def _records(path: Path) -> Iterator[tuple[int, Any]]:
@@ -56,16 +65,33 @@ def _reply(record: Any) -> Prediction:
     order = sorted(range(len(hypotheses)), key=lambda place: -hypotheses[place].forward)
     if (relevance := record.get("relevance") or []) and len(relevance) != len(order):
         raise ValueError("not one relevance for each hypothesis")
+    withheld = record["reference"] is None
     return Prediction(
         id=_id(record["id"]),
         text=hypotheses[0].text,
-        reference=_require(record["reference"], str),
+        reference="" if withheld else _require(record["reference"], str),
         episode=_id(record["episode"]),
         context=[_require(turn, str) for turn in _require(record["context"], list)],
         hypotheses=[hypotheses[place] for place in order],
         truth=None if record.get("truth") is None else order.index(record["truth"]),
         relevance=relevance and [_number(relevance[place]) for place in order],
+        withheld=withheld,
+        image_id=int(record["image_id"]) if "image_id" in record else None,
     )
+
+
+def _settings(record: Any, reply: Prediction) -> dict[str, Any]:
+    """The fields of `Output` that every row repeats."""
+    terms, weights = reply.hypotheses[0].terms, _require(record.get("weights", []), list)
+    if weights and len(weights) != len(terms):
+        raise ValueError(f"{len(weights)} weights for {len(terms)} terms")
+    return {
+        "pretokenized": bool(record.get("pretokenized")),
+        "split": record.get("split"),
+        "reply_as": _require(record.get("reply_as", ""), str),
+        "captioned": reply.image_id is not None,
+        "weights": dict(zip(terms, map(_number, weights), strict=False)),
+    }
 
 
 def _origin(record: Any) -> Origin | None:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from mmdial_fairseq.errors import InputError
@@ -11,8 +12,10 @@ from mmdial_fairseq.evaluation.predictions import (
     Origin,
     Output,
     Prediction,
+    best_informed,
     check_one_run,
     check_same_replies,
+    require_references,
 )
 from mmdial_fairseq.reading import read_lines
 from mmdial_fairseq.text.vocabulary import SEPARATOR
@@ -20,13 +23,21 @@ from mmdial_fairseq.text.vocabulary import SEPARATOR
 # S-7<tab>context, T-7<tab>reference or D-7<tab>score<tab>reply. Editors strip a final tab.
 TAGGED_LINE = re.compile(r"(?:([ST])-(\d{1,12})|(D)-(\d{1,12})\t[^\t]+)(?:\t(.*))?", re.DOTALL)
 ORIGIN_LINE = re.compile(r"\| system ([0-9a-f]{12}), data ([0-9a-f]{8})\s*$")
+REPLY_AS_LINE = re.compile(r"\| replies are those of --reply-as (.*\S)")
+RANKED_LINE = re.compile(r"\| \S+: [\d,]+ questions in [\d,]+ dialogs")  # of a DualVD
 STARTED, FINISHED = "| loading model(s) from", "| Translated "
 
 
-def read_systems(paths: Sequence[Path]) -> dict[str, Output]:
-    """Several systems' outputs on the same turns, by name."""
+def read_systems(paths: Sequence[Path], *, allow_withheld: bool = False) -> dict[str, Output]:
+    """Several systems' outputs on the same turns, by name. All get the same episodes."""
     outputs = [read_output(path) for path in paths]
     check_same_replies(outputs)
+    best = best_informed(outputs)
+    for output in outputs:
+        if not allow_withheld:
+            require_references(output)
+        for reply, known in zip(output.replies, best.replies, strict=True):
+            reply.episode = known.episode
     return dict(zip(system_names(paths), outputs, strict=True))
 
 
@@ -49,7 +60,7 @@ def read_output(path: Path) -> Output:
     """A `fairseq-generate` output or an N-best file, told apart by content."""
     lines = read_lines(path)
     if next((line for line in lines if line.strip()), "").lstrip().startswith("{"):
-        return read_nbest([path])
+        return read_nbest([path], allow_withheld=True)
     return _parse_generated(path, lines)
 
 
@@ -98,25 +109,44 @@ def _parse_generated(path: Path, lines: list[str]) -> Output:
             f"{path}: no D- lines. Expected what fairseq-generate prints without --quiet, or an "
             "N-best file. For plain text, use mmdial score --hyp and --ref."
         )
-    if unpaired := found["D"].keys() ^ found["T"].keys():
+    captioned = logged("; each context begins with a caption") > 0
+    unpaired = found["D"].keys() ^ found["T"].keys()
+    if captioned or any(map(RANKED_LINE.search, log)):  # VisDial may withhold answers
+        unpaired -= found["D"].keys()
+    if unpaired:
         raise InputError(
             f"{path}: id {min(unpaired)} needs both a T- and a D- line. "
             "Give the whole output of fairseq-generate."
         )
-    pretokenized = logged("text is pretokenized") > 0
-    return Output(path, _join_episodes(found), pretokenized, origin=next(iter(origins), None))
+    return Output(
+        path,
+        _join_episodes(found, captioned),
+        pretokenized=logged("text is pretokenized") > 0,
+        origin=next(iter(origins), None),
+        reply_as=next((stated[1] for stated in map(REPLY_AS_LINE.search, log) if stated), ""),
+        captioned=captioned,
+    )
 
 
-def _join_episodes(found: dict[str, dict[int, str]]) -> list[Prediction]:
-    """A reply continues an episode when its context has the reference before it."""
+def _join_episodes(found: dict[str, dict[int, str]], captioned: bool) -> list[Prediction]:
+    """A reply continues an episode when its context has the reference before it.
+
+    Dialogs must share their caption too, which is all there is to go by if contexts have no answer.
+    """
     replies: list[Prediction] = []
-    for id, reference in sorted(found["T"].items()):
-        reference = reference.replace("<<unk>>", "<unk>")  # fairseq escapes it in T- lines alone
-        reply = Prediction(id, found["D"][id], reference, episode=id)
+    for id, text in sorted(found["D"].items()):
+        # fairseq escapes <unk> in T- lines alone.
+        reference = found["T"].get(id, "").replace("<<unk>>", "<unk>")
+        reply = Prediction(id, text, reference, episode=id, withheld=id not in found["T"])
         if id in found["S"]:
             source = found["S"][id]
             reply.context = [turn.strip() for turn in source.split(SEPARATOR)] if source else []
-        if replies and replies[-1].reference in (reply.context or ()):
-            reply.episode = replies[-1].episode
         replies.append(reply)
+
+    by_caption = captioned and all(len(reply.context or ()) <= 2 for reply in replies)
+    for before, reply in pairwise(replies):
+        earlier, context = before.context or [], reply.context or []
+        follows = by_caption or before.reference in context[captioned:]
+        if follows and context and earlier[:captioned] == context[:captioned]:
+            reply.episode = before.episode
     return replies

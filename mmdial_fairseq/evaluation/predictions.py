@@ -1,10 +1,9 @@
-"""What a system replied, whichever kind of file it was read from, and to which turns."""
+"""What a system replied, whichever kind of file it was read from."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +23,8 @@ class Prediction:
     hypotheses: Sequence[Hypothesis] = ()  # in the forward model's order
     truth: int | None = None  # where the hypotheses are options: the true one's place
     relevance: Sequence[float] = ()  # and each one's dense annotation, if they have any
+    withheld: bool = False  # as in VisDial's test split; the reference is then blank
+    image_id: int | None = None  # of a dialog about one image
 
     @property
     def reranked(self) -> bool:
@@ -47,6 +48,14 @@ class Output:
     pretokenized: bool = False
     split: str | None = None  # if the file says
     origin: Origin | None = None  # likewise
+    reply_as: str = ""  # the flag's value, if ids count only some speakers' turns
+    captioned: bool = False  # whether each context begins with its dialog's caption
+    weights: Mapping[str, float] = field(default_factory=dict)  # MI's, by the name of the term
+
+    @property
+    def listed(self) -> bool:
+        """Whether it is from an N-best file. Only those state episodes; others have a guess."""
+        return bool(self.replies[0].hypotheses)
 
     @property
     def episodes(self) -> np.ndarray:
@@ -60,15 +69,21 @@ class Output:
         apart = ends[" ."] + ends[" ?"] + ends[" !"]
         return apart > len(self.replies) / 2 and ends[" ."] > 10 * attached
 
-    def sample(self, size: int, seed: int) -> list[int]:
-        """The places of up to `size` replies, in random order."""
-        return np.random.default_rng(seed).permutation(len(self.replies))[:size].tolist()
+    def shuffled(self, seed: int) -> list[int]:
+        """The places of the replies, in random order."""
+        return np.random.default_rng(seed).permutation(len(self.replies)).tolist()
 
     @property
     def units(self) -> str:
         """What the bootstrap resamples, in words."""
         episodes = len(set(self.episodes))
-        return f"{episodes:,} {'episodes' if episodes < len(self.replies) else 'replies'}"
+        kind = "dialogs" if self.captioned else "episodes"
+        return f"{episodes:,} {kind if episodes < len(self.replies) else 'replies'}"
+
+
+def best_informed(outputs: Sequence[Output]) -> Output:
+    """Of outputs for the same turns, the one that says most about their episodes."""
+    return max(outputs, key=lambda o: (o.listed, sum(len(r.context or ()) for r in o.replies)))
 
 
 def stock_reply(replies: Sequence[Prediction]) -> tuple[str, int] | None:
@@ -101,23 +116,33 @@ def check_whole(output: Output) -> None:
         )
 
 
+def require_references(output: Output) -> None:
+    if withheld := [reply.id for reply in output.replies if reply.withheld]:
+        raise InputError(
+            f"{output.path}: the true answer is withheld for {len(withheld):,} of its "
+            f"{len(output.replies):,} questions, from id {withheld[0]}, so it cannot be scored. "
+            "Use a split that has answers, such as valid, or show these with `mmdial report`."
+        )
+
+
 def check_same_replies(outputs: Sequence[Output]) -> None:
     """Systems can be compared only on the same turns."""
     first, *others = outputs
     for other in others:
+        cure = "Give whole outputs for the same split of the same data"
+        cure += "." if other.reply_as == first.reply_as else ", with the same --reply-as."
         unshared = {reply.id for reply in first.replies} ^ {reply.id for reply in other.replies}
         if unshared:
             raise InputError(
                 f"{other.path} has {len(other.replies):,} replies and {first.path} has "
-                f"{len(first.replies):,}; id {min(unshared)} is in only one of them. "
-                "Give whole outputs for the same split."
+                f"{len(first.replies):,}; id {min(unshared)} is in only one of them. {cure}"
             )
         for expected, reply in zip(first.replies, other.replies, strict=True):
-            if reply.reference.split() != expected.reference.split():
+            comparable = not (reply.withheld or expected.withheld)
+            if comparable and reply.reference.split() != expected.reference.split():
                 raise InputError(
                     f"{other.path}: the reference of id {reply.id} is {reply.reference!r}, but "
-                    f"in {first.path} it is {expected.reference!r}. "
-                    "Give outputs for the same split of the same data."
+                    f"in {first.path} it is {expected.reference!r}. {cure}"
                 )
     known = {output.origin.data: output.path for output in outputs if output.origin}
     if len(known) > 1:
@@ -126,30 +151,3 @@ def check_same_replies(outputs: Sequence[Output]) -> None:
             f"The systems answered different contexts: {sources}. "
             "Give outputs for the same split of the same data."
         )
-
-
-def locate_replies(
-    output: Output, episode_sizes: np.ndarray, text_at: Callable[[int], str], corpus: str
-) -> np.ndarray:
-    """The position of each reply. Ids skip first turns, unless --predict-first-turn was given."""
-    ids = [reply.id for reply in output.replies]
-    every = np.arange(episode_sizes.sum())
-    mismatches = []
-    for numbered in (np.delete(every, np.cumsum(episode_sizes) - episode_sizes), every):
-        if ids[-1] < len(numbered):
-            pairs = zip(numbered[ids], output.replies, strict=True)
-            wrong = [reply.id for p, reply in pairs if not _same_turn(text_at(p), reply.reference)]
-            if not wrong:
-                return numbered[ids]
-            mismatches.append(wrong)
-    raise InputError(
-        f"The references in {output.path} are not the turns of {corpus}: see id "
-        f"{min(mismatches, key=len, default=ids[-1:])[0]}. "
-        "Check which corpus and split it was generated from."
-    )
-
-
-def _same_turn(one: str, other: str) -> bool:
-    """By their letters, which survive tokenising. An unknown word stands for any."""
-    a, b = ("*".join(re.sub(r"\W", "", p) for p in text.split("<unk>")) for text in (one, other))
-    return a == b or fnmatchcase(a, b) or fnmatchcase(b, a)

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from mmdial_fairseq.console import notices
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.predictions import Output
 from mmdial_fairseq.metrics.bootstrap import Scores, bootstrap
 from mmdial_fairseq.reading import read_json
+from mmdial_fairseq.text.keys import key_of
 from mmdial_fairseq.writing import write_text
 
 ASPECTS = {
@@ -37,23 +39,52 @@ class Item:
 class Study:
     systems: list[str]
     items: list[Item]
+    scenes: str = ""  # a digest of the contexts and images on the page, if the key has one
 
     @property
     def fingerprint(self) -> str:
         """Ties a ratings file to the key of the page that it came from."""
-        return hashlib.sha256(json.dumps(asdict(self)).encode()).hexdigest()[:16]
+        replies = json.dumps({"systems": self.systems, "items": list(map(asdict, self.items))})
+        return _digest(replies + self.scenes)
 
 
-def draw_study(systems: Mapping[str, Output], samples: int, seed: int) -> Study:
+def draw_places(
+    output: Output, episodes: np.ndarray, reach: int, size: int, seed: int
+) -> list[int]:
+    """Up to `size` random replies, of which none is in the context of another.
+
+    A context shows at most the `reach` replies before it in its episode.
+    """
+    places: list[int] = []
+    taken: dict[int, int] = {}  # each id's episode
+    for place in output.shuffled(seed):
+        id, episode = output.replies[place].id, episodes[place]
+        near = range(max(id - reach, 0), min(id + reach, output.replies[-1].id) + 1)
+        if all(taken.get(other) != episode for other in near):
+            taken[id] = episode
+            places.append(place)
+        if len(places) == size:
+            break
+    return places
+
+
+def draw_study(
+    systems: Mapping[str, Output], scenes: Mapping[int, object], episodes: np.ndarray, seed: int
+) -> Study:
+    """`scenes` has what the page shows before each reply, by the reply's place."""
     shuffler = random.Random(seed)
     items = []
-    for place in next(iter(systems.values())).sample(samples, seed):
+    for place in scenes:
         replies = [output.replies[place] for output in systems.values()]
         texts = sorted({reply.text for reply in replies})
         shuffler.shuffle(texts)
         slots = [texts.index(reply.text) for reply in replies]
-        items.append(Item(replies[0].id, replies[0].episode, texts, slots))
-    return Study(list(systems), items)
+        items.append(Item(replies[0].id, int(episodes[place]), texts, slots))
+    return Study(list(systems), items, _digest(json.dumps(list(scenes.values()))))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def write_key(path: Path, study: Study) -> None:
@@ -63,7 +94,7 @@ def write_key(path: Path, study: Study) -> None:
 def read_key(path: Path) -> Study:
     key = read_json(path)
     try:
-        return Study(key["systems"], [Item(**item) for item in key["items"]])
+        return Study(key["systems"], [Item(**item) for item in key["items"]], key.get("scenes", ""))
     except KeyError, TypeError:
         raise InputError(
             f"{path} is not the key of a study. Expected the .key.json file that "
@@ -85,21 +116,8 @@ class Results:
 
 
 def join_ratings(study: Study, paths: Sequence[Path]) -> Results:
-    files: dict[str, Path] = {}
-    sheets = []
-    for path in paths:
-        rater, sheet = _read_ratings(path, study)
-        if rater in files:
-            raise InputError(
-                f"{files[rater]} and {path} are both by {rater!r}. Give each rater's last file."
-            )
-        files[rater] = path
-        sheets.append(sheet)
-
-    points = np.stack(sheets)  # (raters, items, aspects, systems), 0 where not rated
+    points = np.stack(_sheets(study, paths))  # (raters, items, aspects, systems), 0 where not rated
     complete = np.asarray(points.all(axis=-1))
-    if not complete.any():
-        raise InputError(f"{paths[0]}: no conversation has all its replies rated. Rate some more.")
     verdicts = (np.sign(points - UNSURE)[..., None] == (-1, 0, 1)) & complete[..., None, None]
     rated = complete.any(axis=(0, 2))
     counts = verdicts.sum(axis=0)[rated]  # (items, aspects, systems, verdicts)
@@ -110,11 +128,38 @@ def join_ratings(study: Study, paths: Sequence[Path]) -> Results:
         shares[name] = {key: e for key, e in estimates.items() if not np.isnan(e.value)}
     return Results(
         shares=shares,
-        raters=len(files),
+        raters=len(points),
         episodes=len(set(episodes)),
         judged=int(complete.sum()),
         incomplete=int((points.any(axis=-1) & ~complete).sum()),
     )
+
+
+def _sheets(study: Study, paths: Sequence[Path]) -> list[np.ndarray]:
+    """One for each rater. A file with nothing to count is no rater's."""
+    files: dict[int, Path] = {}
+    copies: dict[bytes, Path] = {}
+    sheets = []
+    for path in paths:
+        rater, sheet = _read_ratings(path, study)
+        if not sheet.all(axis=-1).any():
+            notices.print(f"warning: {path} rates no conversation whole, and is left out.")
+            continue
+        if key_of(rater) in files:
+            raise InputError(
+                f"{files[key_of(rater)]} and {path} are both by {rater!r}. "
+                "Give each rater's last file."
+            )
+        if (twin := copies.setdefault(sheet.tobytes(), path)) != path:
+            notices.print(
+                f"warning: {twin} and {path} agree in every rating. If one person made them, "
+                "give only one."
+            )
+        files[key_of(rater)] = path
+        sheets.append(sheet)
+    if not sheets:
+        raise InputError(f"{paths[0]}: no conversation has all its replies rated. Rate some more.")
+    return sheets
 
 
 def _shares(totals: np.ndarray) -> dict[str, float]:

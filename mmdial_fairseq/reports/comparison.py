@@ -29,7 +29,8 @@ def estimate_cell(estimate: Estimate, digits: int, scale: float = 1) -> str:
 
 def difference_cell(difference: Difference, digits: int, scale: float = 1) -> str:
     """`+0.21` over `±0.10` over `p=0.003`."""
-    return f"{estimate_cell(difference, digits, scale)}\np={difference.p_value:.3f}"
+    p = "p<0.001" if difference.p_value < 0.0005 else f"p={difference.p_value:.3f}"
+    return f"{estimate_cell(difference, digits, scale)}\n{p}"
 
 
 def bootstrap_note(units: str) -> str:

@@ -6,26 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from mmdial_fairseq.console import notices
-from mmdial_fairseq.data.image_lists import numbered_images
 from mmdial_fairseq.data.images import decode, read_picture
-from mmdial_fairseq.reports.page import embed_image, write_page
+from mmdial_fairseq.reports.page import dialog_pictures, embed_image, write_page
 
 GATE_CELLS = 32  # for each module
+LEAST_WEIGHT = 0.005  # a region with no more than this reads as 0%, and gets no box
 
 
 def write_explanation(
     path: Path, dialogs: Sequence[dict[str, Any]], images: Path | None, subject: str
 ) -> None:
     """`subject` says which model and split these are."""
-    files = {}
-    if images:
-        found = numbered_images(images)
-        files = {
-            i: images / name for i, name in zip(found.ids or (), found.names, strict=True) if name
-        }
-        if not any(dialog["image_id"] in files for dialog in dialogs):
-            notices.print(f"warning: {images} has no image of these dialogs.")
+    files = dialog_pictures(images, {dialog["image_id"] for dialog in dialogs}) if images else {}
     shown = [dialog | _picture(dialog, files.get(dialog["image_id"])) for dialog in dialogs]
     write_page(
         path,
@@ -34,6 +26,7 @@ def write_explanation(
         subject=subject,
         dialogs=shown,
         cells=_cells,
+        least_weight=LEAST_WEIGHT,
     )
 
 

@@ -5,11 +5,10 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from mmdial_fairseq.evaluation.predictions import Output
 from mmdial_fairseq.evaluation.study import ASPECTS, SCALE, VERDICTS, Results, Study
 from mmdial_fairseq.metrics.bootstrap import Difference, Scores
 from mmdial_fairseq.reports import comparison
-from mmdial_fairseq.reports.page import Scenes, write_page
+from mmdial_fairseq.reports.page import write_page
 from mmdial_fairseq.reports.tables import Table
 
 HEADINGS = {
@@ -18,9 +17,8 @@ HEADINGS = {
 }
 
 
-def write_study(path: Path, study: Study, output: Output, scenes: Scenes) -> None:
+def write_study(path: Path, study: Study, scenes: Iterable[object]) -> None:
     """Nothing on the page names a system or gives the true reply."""
-    reply_of = {reply.id: reply for reply in output.replies}
     write_page(
         path,
         "study.html",
@@ -28,7 +26,7 @@ def write_study(path: Path, study: Study, output: Output, scenes: Scenes) -> Non
         study=study.fingerprint,
         aspects=ASPECTS,
         scale=SCALE,
-        items=[{"scene": scenes.before(reply_of[i.id]), "texts": i.texts} for i in study.items],
+        items=[{"scene": s, "texts": i.texts} for s, i in zip(scenes, study.items, strict=True)],
     )
 
 

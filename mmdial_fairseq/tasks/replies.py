@@ -167,7 +167,7 @@ class ReplyTask(DialogTask):
         episodes = self.episodes(turns, self.images(split, turns), training=self.trains_on(split))
         self.datasets[split] = dataset = self.inputs.models[0].examples(episodes)
         note = "; text is pretokenized" if self.inputs.manifest.vocabulary.pretokenized else ""
-        note += "; each context begins with a caption" * turns.captioned
+        note += "; each context begins with a caption" * dataset.turns.captioned
         logger.info(f"{split}: {len(dataset):,} samples from {len(turns):,} turns{note}")
 
     def reply_counts(self) -> Counter[int]:

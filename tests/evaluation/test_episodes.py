@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from mmdial_fairseq.data.openvidial.turns import from_other_episodes
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.evaluation.predictions import Output, Prediction, locate_replies
+from mmdial_fairseq.evaluation.positions import locate_replies
+from mmdial_fairseq.evaluation.predictions import Output, Prediction
 
 
 @given(st.lists(st.integers(1, 9), min_size=2, max_size=8), st.integers(0, 9))

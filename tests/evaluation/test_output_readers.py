@@ -70,6 +70,10 @@ def test_a_cut_off_file_is_refused_or_holds_only_whole_replies(tmp_path, write, 
         (write_nbest, '"forward": -1.0', '"forward": NaN', "line 1: a score of nan"),
         (write_nbest, '"text": "It is only me."', '"text": 3', "3 is not a str"),
         (write_nbest, "null}]}\n{", "-1}]}\n{", "line 6: its split, scorers"),
+        (write_nbest, '"id": 1,', '"id": 1, "weights": [1, 0, 0],', "scorers, weights"),
+        (write_nbest, '"id": 1,', '"id": 1, "weights": [1, 0],', "2 weights for 3 terms"),
+        (write_nbest, '"id": 1,', '"id": 1, "reply_as": "Al",', "weights, speakers"),
+        (write_generated, "T-3\t", "X-3\t", "id 3 needs both"),
     ],
 )
 def test_faults_are_named(tmp_path, write, old, new, message):
@@ -87,6 +91,26 @@ def test_systems_on_different_turns_are_refused(tmp_path, episodes, message):
     a = write_generated(tmp_path / "a", records())
     with pytest.raises(InputError, match=message):
         read_systems([a, write_nbest(tmp_path / "b", records(episodes))])
+
+
+@pytest.mark.parametrize("turns", [1, 2, 9])
+def test_answers_are_grouped_by_dialog_however_much_history_they_saw(tmp_path, turns):
+    captions = ["a cat", "yes", "a dog" if turns == 1 else "yes"]
+    dialogs = [[caption, *["is it?", "yes"] * 3] for caption in captions]
+    answers = [row for row in records(dialogs) if row["reference"] == "yes"]
+    rows = [
+        row | {"id": id, "context": [row["context"][0], *row["context"][1:][-turns:]]}
+        for id, row in enumerate(answers)
+    ]
+    path = write_generated(tmp_path / "out", rows, "valid: 9; each context begins with a caption")
+    assert read_output(path).episodes.tolist() == [0, 0, 0, 3, 3, 3, 6, 6, 6]
+
+
+def test_episodes_come_from_the_file_that_states_them(tmp_path):
+    rows = records()
+    blind = write_generated(tmp_path / "blind", [row | {"context": ["?"]} for row in rows])
+    first, _ = read_systems([blind, write_nbest(tmp_path / "listed", rows)]).values()
+    assert first.episodes.tolist() == [row["episode"] for row in rows]
 
 
 def test_plain_files_of_different_lengths_are_refused(tmp_path):

@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+PHONE = {"width": 360, "height": 640}
 
 
 @pytest.fixture(scope="package")
@@ -23,8 +24,11 @@ def open_page(browser):
     context.set_default_timeout(15_000)
     faults = []
 
-    def open_page(path):
+    def open_page(path, *, phone=False, first_script=""):
         page, address = context.new_page(), path.resolve().as_uri()
+        page.add_init_script(first_script)
+        if phone:
+            page.set_viewport_size(PHONE)
         page.on("pageerror", faults.append)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))

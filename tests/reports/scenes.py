@@ -19,6 +19,10 @@ FRAMES = """card => [...card.querySelectorAll("figure")].map(figure => {
     canvas.drawImage(image, 0, 0);
     return Math.round(canvas.getImageData(0, 0, 1, 1).data[0] / 16);
 })"""
+# The elements that stick out of the screen, if any.
+OUTSIDE = """() => [...document.querySelectorAll("body *")].filter(
+    element => element.getBoundingClientRect().right > document.documentElement.clientWidth
+).map(element => element.outerHTML.slice(0, 80))"""
 
 
 def line_of(turn):

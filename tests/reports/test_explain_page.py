@@ -8,7 +8,9 @@ from PIL import Image
 
 from mmdial_fairseq.prepare.visdial.sources import Request
 from mmdial_fairseq.prepare.visdial.split import prepare_split
+from mmdial_fairseq.reports.explain import write_explanation
 from tests.commands import refused, run
+from tests.reports.scenes import OUTSIDE
 from tests.visdial import conftest
 from tests.visdial.uneven import make_dialogs, write_files
 
@@ -78,6 +80,60 @@ def test_without_images_or_boxes_it_shows_the_rest(explained, checkpoint, datase
     _, page = explained(make_dialogs(), checkpoint, "--dialogs 1", datasets=datasets)
     every = ("box", "regions", "captions", "shares", "answers")
     assert {part for part in every if page.locator(f".{part}").count()} == parts
+
+
+def test_a_region_is_boxed_by_its_weight(explained, tmp_path, open_page):
+    (dialog,), _ = explained(make_dialogs(), "a.pt", "--dialogs 1")
+    turn = dialog["rounds"][0]
+    for region, weight in zip((turn["object"], *turn["related"]), (0.9, 0.05, 0.004), strict=True):
+        region["weight"] = weight
+    write_explanation(tmp_path / "weighted.html", [dialog], None, "")
+
+    shown = open_page(tmp_path / "weighted.html").locator(".round").first
+
+    thick, thin = shown.locator(".box").evaluate_all("boxes => boxes.map(box => box.clientTop)")
+    assert thick > thin > 0
+    assert shown.locator(".regions .second .number").inner_text() == "0%"
+
+
+def test_a_test_dialog_shows_its_history_and_no_verdict(explained):
+    dialogs = make_dialogs(1)
+    *history, last = dialogs[0]["rounds"]
+    history[0]["answer"] = HTML
+    for turn in history:
+        turn["options"] = None
+    del last["relevance"]
+    last["answer"] = None
+
+    _, page = explained(dialogs, "a.pt")
+
+    assert page.locator(".history .text").all_inner_texts() == [
+        f"{turn['question']}? {turn['answer']}" for turn in history
+    ]
+    assert page.locator(".round").count() == 1 and page.locator(".verdict").count() == 0
+
+
+def test_rounds_are_marked_and_dialogs_linked_on_a_phone(explained):
+    dialogs = make_dialogs()
+    records, page = explained(dialogs, "a.pt", "--dialogs 7")
+    page.set_viewport_size({"width": 360, "height": 640})
+
+    verdicts = [
+        [
+            "right" if shown["answers"][0]["text"] == turn["answer"] else "wrong"
+            for shown, turn in zip(record["rounds"], dialog["rounds"], strict=True)
+        ]
+        for record, dialog in zip(records, dialogs, strict=True)
+    ]
+    every = [verdict for own in verdicts for verdict in own]
+    assert page.locator(".verdict").all_inner_texts() == every and len(set(every)) == 2
+    assert page.locator("#dialogs .tag").all_inner_texts() == [
+        f"{own.count('right')} of {len(own)} right" for own in verdicts
+    ]
+    for link, image in [("#dialogs >> text=image 979", 979), (":target >> text=Next", 972)]:
+        page.click(link)
+        assert page.inner_text(":target h2 .tag") == f"image {image}"
+    assert page.evaluate(OUTSIDE) == [] and page.locator(".history").count() == 0
 
 
 def test_an_image_that_the_split_lacks_is_named(uneven):

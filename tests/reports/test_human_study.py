@@ -2,15 +2,15 @@
 
 import json
 from collections import Counter
+from itertools import permutations
 
 import pytest
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.evaluation.outputs import read_systems
-from mmdial_fairseq.evaluation.study import ASPECTS, draw_study, join_ratings, read_key, write_key
-from tests.commands import refused, run
+from mmdial_fairseq.evaluation.study import ASPECTS, join_ratings, read_key, write_key
+from tests.commands import ROOT, refused, run
 from tests.evaluation.outputs import saying, write_generated
-from tests.reports.scenes import HOSTILE_EPISODES, HTML, write_raw
+from tests.reports.scenes import HOSTILE_EPISODES, HTML, OUTSIDE, write_raw
 
 SAYS = {"alphasystem": "dull", "betasystem": HTML, "gammasystem": "dull"}
 LONG = [[f"question {n}", f"answer {n}"] for n in range(60)]
@@ -36,9 +36,46 @@ def write_ratings(path, study, points):
     return path
 
 
+def export(out, *flags):
+    run("mmdial human export --out", out, *flags)
+    return read_key(out.with_suffix(".key.json"))
+
+
+def draw(folder, name, seed):
+    return export(folder / name, *write_systems(folder, LONG), f"--samples 40 --seed {seed}")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("study")
+
+
+@pytest.fixture(scope="module")
+def study(folder):
+    return draw(folder, "study.html", seed=1)
+
+
 @pytest.fixture
-def study(tmp_path):
-    return draw_study(read_systems(write_systems(tmp_path, LONG)), 40, seed=1)
+def rating_page(folder, study, open_page):
+    return lambda **settings: open_page(folder / "study.html", **settings)
+
+
+def rate(page, question, points):
+    page.get_by_role("radiogroup").nth(question).locator(f"[value='{points}']").click()
+
+
+def save(page):
+    with page.expect_download() as download:
+        page.click("text=Save ratings")
+    return json.loads(download.value.path().read_text())
+
+
+def contexts(page):
+    """Each card's turns."""
+    return page.locator("section").evaluate_all(
+        """cards => cards.map(card => [...card.querySelectorAll("figure:not(.current) figcaption")]
+            .map(caption => caption.lastChild.textContent))"""
+    )
 
 
 def test_ratings_survive_a_reload_and_reach_the_right_system(tmp_path, open_page):
@@ -66,11 +103,143 @@ def test_ratings_survive_a_reload_and_reach_the_right_system(tmp_path, open_page
     assert "key of another study" in refused(*export, "--seed 2")
 
 
-def test_the_sample_and_the_order_are_seeded_and_even(tmp_path, study):
-    systems = read_systems(write_systems(tmp_path, LONG))
+def test_a_phone_shows_the_whole_page_with_buttons_for_a_finger(tmp_path, open_page):
+    raw, systems = write_raw(tmp_path / "raw"), write_systems(tmp_path, HOSTILE_EPISODES)
+    export(tmp_path / "study.html", *systems, "--raw", raw)
 
-    assert draw_study(systems, 40, seed=1) == study
-    assert {i.id for i in draw_study(systems, 40, seed=2).items} != {i.id for i in study.items}
+    page = open_page(tmp_path / "study.html", phone=True)
+
+    assert page.evaluate(OUTSIDE) == []
+    row = page.locator("tr:has(.reply)").first
+    assert row.locator(".reply").bounding_box()["width"] > 300
+    assert [text.lower() for text in row.locator("h3:visible").all_inner_texts()] == list(ASPECTS)
+    button = row.get_by_role("radio").first.bounding_box()
+    assert min(button["width"], button["height"]) >= 44
+    assert page.locator("#toolbar").bounding_box()["height"] < 80
+
+
+def test_each_name_has_its_own_ratings(rating_page):
+    page = rating_page()
+    page.fill("#rater", "Ann")
+    rate(page, 0, 5)
+    page.reload()
+
+    page.fill("#rater", "Bob")
+    assert page.locator(":checked").count() == 0 and "by Ann" in page.inner_text("#others")
+    rate(page, 1, 2)
+    assert save(page)["ratings"] == {"0/0/diversity": 2}
+    page.fill("#rater", " ann")
+    assert save(page)["ratings"] == {"0/0/relevance": 5}
+
+
+def test_two_tabs_add_to_one_sheet(rating_page):
+    one, two = rating_page(), rating_page()
+    for page in (one, two):
+        page.fill("#rater", "Ann")
+    for question, page in enumerate((one, two, one)):
+        page.wait_for_selector(f"#count:text-matches('^{question} of')")
+        rate(page, question, 4)
+    assert len(save(one)["ratings"]) == 3
+
+
+def test_nothing_is_saved_without_a_name_a_rating_and_the_button(rating_page):
+    page, downloads = rating_page(), []
+    page.on("download", lambda download: downloads.append(download.suggested_filename))
+
+    rate(page, 0, 5)
+    assert page.locator(":checked").count() == 0 and "name" in page.inner_text("#message")
+    page.fill("#rater", "Ann")
+    page.press("#rater", "Enter")
+    page.click("text=Save ratings")
+    assert "nothing to save" in page.inner_text("#message")
+    rate(page, 0, 5)
+    page.press("#rater", "Enter")
+
+    assert save(page)["ratings"] == {"0/0/relevance": 5}
+    assert downloads == ["ratings-Ann.json"]
+
+
+@pytest.mark.parametrize("phone", [False, True])
+def test_a_missed_rating_is_marked_and_one_click_away(rating_page, phone):
+    page = rating_page(phone=phone)
+    page.fill("#rater", "Ann")
+    page.locator("[value='3']").evaluate_all(
+        "radios => radios.slice(0, 24).forEach((radio, n) => n === 10 || radio.click())"
+    )
+    page.locator("section").last.scroll_into_view_if_needed()
+    assert page.locator(".missed input").first.get_attribute("name") == "1/1/diversity"
+
+    page.click("text=Next unrated")
+
+    toolbar, missed = (page.locator(part).bounding_box() for part in ("#toolbar", ".missed"))
+    assert toolbar["y"] + toolbar["height"] < missed["y"] < page.viewport_size["height"] - 44
+    save(page)
+    assert "217 still unrated" in page.inner_text("#message")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "Object.defineProperty(window, 'localStorage', {get() { throw new DOMException() }})",
+        "Storage.prototype.setItem = () => { throw new DOMException() }",
+    ],
+    ids=["blocked", "full"],
+)
+def test_without_storage_the_page_says_so_and_still_saves(rating_page, fault):
+    page = rating_page(first_script=fault)
+    page.fill("#rater", "Ann")
+    rate(page, 0, 5)
+    rate(page, 1, 1)
+
+    assert page.is_visible("text=cannot keep your ratings")
+    assert save(page)["ratings"] == {"0/0/relevance": 5, "0/0/diversity": 1}
+
+
+def test_turns_decides_the_context_and_each_page_is_a_study_of_its_own(tmp_path, open_page):
+    rows = saying(lambda *_: "same", HOSTILE_EPISODES)
+    whole = write_generated(tmp_path / "whole", rows)
+    short = write_generated(tmp_path / "short", [r | {"context": r["context"][-1:]} for r in rows])
+    raw = write_raw(tmp_path / "raw")
+    cases = [(2, short, whole), (2, whole, short), (2, short, "--raw", raw), (3, short, whole)]
+    cases += [(2, short, "--raw", write_raw(tmp_path / "other"))]
+    (tmp_path / "other/test_images/2.png").unlink()
+    studies = []
+    for n, (turns, *flags) in enumerate(cases):
+        studies.append(export(tmp_path / f"{n}.html", *flags, "--seed 3 --turns", turns))
+        expected = [rows[item.id]["context"][-turns:] for item in studies[-1].items]
+        assert contexts(open_page(tmp_path / f"{n}.html")) == expected
+        assert max(map(len, expected)) == turns
+
+    assert len({study.fingerprint for study in studies}) == len(cases)
+    assert "only 1 turn" in run("mmdial human export --out", tmp_path / "a.html", short).err
+
+
+@pytest.mark.parametrize("turns", [1, 3])
+def test_no_context_shows_the_true_reply_of_another_card(tmp_path, open_page, turns):
+    episodes = [[f"turn {n} of {e}" for n in range(12)] for e in range(3)]
+    truths = [turn for episode in episodes for turn in episode[1:]]
+
+    study = export(tmp_path / "s.html", *write_systems(tmp_path, episodes), "--turns", turns)
+
+    cards = zip(study.items, contexts(open_page(tmp_path / "s.html")), strict=True)
+    assert not any(truths[a.id] in shown for (a, _), (_, shown) in permutations(cards, 2))
+    assert len(study.items) >= len(truths) / (2 * turns + 1)
+
+
+def test_the_files_of_release_0_2_are_read_and_an_empty_one_is_no_rater():
+    stored = ROOT / "tests/stored/study"
+    result = run("mmdial human report --json", stored / "study.key.json", *stored.glob("ratings*"))
+
+    results = json.loads(result.out)
+    assert (results["raters"], results["ratings"]) == (2, 12)
+    assert [row["yes"] for row in results["systems"]] == [0, 1]
+    assert "ratings-Cy.json rates no conversation" in result.err
+    assert "agree in every rating" in result.err  # Bob inherited Ann's
+
+
+def test_the_sample_and_the_order_are_seeded_and_even(tmp_path, study):
+    assert draw(tmp_path, "again.html", seed=1) == study
+    assert {i.id for i in draw(tmp_path, "other.html", seed=2).items} != {i.id for i in study.items}
     assert all(12 <= count <= 28 for count in Counter(i.texts[0] for i in study.items).values())
 
 
@@ -107,7 +276,7 @@ def test_an_aspect_that_nobody_rated_is_left_out(tmp_path, study):
 
 def test_files_that_would_spoil_the_table_are_refused(tmp_path, study):
     good = write_ratings(tmp_path / "good", study, lambda *_: 3)
-    other = draw_study(read_systems(write_systems(tmp_path, LONG)), 40, seed=2)
+    other = draw(tmp_path, "other.html", seed=2)
     write_key(tmp_path / "key", study)
     for files, message in [
         ([good, good], "both by 'good'"),

@@ -2,7 +2,7 @@ import pytest
 
 from tests.commands import refused, run
 from tests.evaluation.outputs import records, saying, write_generated, write_nbest
-from tests.reports.scenes import FRAMES, HOSTILE_EPISODES, HTML, line_of, write_raw
+from tests.reports.scenes import FRAMES, HOSTILE_EPISODES, HTML, OUTSIDE, line_of, write_raw
 
 
 def reranked(id, _):
@@ -40,13 +40,66 @@ def test_the_list_shows_where_mi_changed_the_choice(tmp_path, systems, open_page
     page = open_page(tmp_path / "report.html")
 
     assert page.locator(".card").get_attribute("id") == "reply-1"
-    assert "MI changed 12% of all replies" in page.locator("header").inner_text()
+    assert "MI changed 1 of all replies" in page.locator("header").inner_text()
     assert page.locator(".rank").all_inner_texts() == ["1", "2", "3", "4", "5", "7"]
     _, text, *scores = page.locator(".chosen td").all_inner_texts()
     assert (text, scores) == (
         f"beam 6 {HTML} MI's choice",
         ["-1.60", "-5.00", "-2.00", "-1.50", "-1.00"],
     )
+
+
+def test_weights_are_shown_and_rounding_hides_no_winner(tmp_path, systems, open_page):
+    row = records()[0] | {"weights": [0.625, 0.25, 0, -0.125]}
+    row["hypotheses"] = [
+        {"text": t, "forward": f, "backward": b, "visual": None, "own": {"length": n}}
+        | {"score": 0.625 * f + 0.25 * b - 0.125 * n}
+        for t, f, b, n in [("a", -1.002, -1.4986, 1), ("a b", -1.001, -1.002, 2)]
+    ]
+    run("mmdial report", write_nbest(tmp_path / "n", [row]), "--out", tmp_path / "new.html")
+    run("mmdial report", *systems, "--out", tmp_path / "old.html")
+
+    page = open_page(tmp_path / "new.html")
+
+    assert page.locator(".weights .number").all_inner_texts()[:3] == [
+        f"× {weight}" for weight in (0.625, 0.25, -0.125)
+    ]
+    assert page.locator(".best").all_inner_texts() == ["-1.001", "-1.00", "1.00", "-1.1259"]
+    assert page.locator(".nbest td:last-child").all_inner_texts()[1:] == ["-1.1261", "-1.1259"]
+    assert open_page(tmp_path / "old.html").locator(".weights").count() == 0
+
+
+def test_where_systems_differ_can_be_sampled_filtered_and_seen(tmp_path, open_page):
+    a = write_generated(tmp_path / "a", saying(lambda *_: "It is red."))
+    b = write_generated(
+        tmp_path / "b", saying(lambda id, _: f"It is {'blue' if id == 4 else 'red'}.")
+    )
+    run("mmdial report", a, b, "--out", tmp_path / "all.html")
+    run("mmdial report", a, b, "--differ --out", tmp_path / "few.html")
+
+    page = open_page(tmp_path / "all.html")
+
+    assert "differ on 1 of all" in page.inner_text("header")
+    assert page.locator("main mark").all_inner_texts() == ["blue"]
+    assert page.locator(".card:visible").count() == 6
+    page.check("#only-differing")
+    for shown in (page, open_page(tmp_path / "few.html")):
+        assert shown.locator(".card:visible").get_attribute("id") == "reply-4"
+    assert "agree on every reply" in refused("mmdial report --differ", a, "--out", tmp_path / "x")
+
+
+def test_a_phone_shows_the_whole_page(tmp_path, systems, open_page):
+    run(
+        "mmdial report",
+        *systems,
+        "--raw",
+        write_raw(tmp_path / "raw"),
+        "--out",
+        tmp_path / "r.html",
+    )
+    page = open_page(tmp_path / "r.html", phone=True)
+    assert page.evaluate(OUTSIDE) == []
+    assert page.locator(".chosen .text").first.bounding_box()["width"] > 300
 
 
 def test_an_nbest_file_knows_its_split(tmp_path):
