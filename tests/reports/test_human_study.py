@@ -119,7 +119,7 @@ def test_a_phone_shows_the_whole_page_with_buttons_for_a_finger(tmp_path, open_p
 
 
 def test_each_name_has_its_own_ratings(rating_page):
-    page = rating_page()
+    page = rating_page(first_script="window.confirm = () => true")
     page.fill("#rater", "Ann")
     rate(page, 0, 5)
     page.reload()
@@ -128,6 +128,9 @@ def test_each_name_has_its_own_ratings(rating_page):
     assert page.locator(":checked").count() == 0 and "by Ann" in page.inner_text("#others")
     rate(page, 1, 2)
     assert save(page)["ratings"] == {"0/0/diversity": 2}
+    page.click("text=Start over")
+    page.fill("#rater", "Bob")
+    assert page.locator(":checked").count() == 0
     page.fill("#rater", " ann")
     assert save(page)["ratings"] == {"0/0/relevance": 5}
 
