@@ -11,6 +11,7 @@ from PIL import Image
 
 from mmdial_fairseq.console import track
 from mmdial_fairseq.data.image_lists import WITHOUT_IMAGE, image_digest
+from mmdial_fairseq.data.openvidial.speakers import SPEAKERS
 from mmdial_fairseq.ingest.overwriting import SOURCES, earlier_files
 from mmdial_fairseq.ingest.sources import Source
 from mmdial_fairseq.prepare.openvidial.raw import EPISODES, TEXT
@@ -26,6 +27,7 @@ class RawSplitBuilder:
 
     name: str
     turns: list[str] = field(default_factory=list)
+    speakers: list[str] = field(default_factory=list)
     episodes: list[list[int]] = field(default_factory=list)
     origins: list[str] = field(default_factory=list)
     without_image: set[int] = field(default_factory=set)
@@ -43,6 +45,7 @@ class RawSplitBuilder:
         files: dict[str, list] = {
             f"{self.name}{TEXT}": self.turns,
             f"{self.name}{EPISODES}": [json.dumps(ids) for ids in self.episodes],
+            f"{self.name}{SPEAKERS}": self.speakers if any(self.speakers) else [],
             f"{self.name}{SOURCES}": self.origins,
             f"{self.name}_images/{WITHOUT_IMAGE}": sorted(self.without_image),
         }
@@ -100,6 +103,8 @@ def _write_images(
             for episode, name in zip(source.episodes, names, strict=True)
             for turn_id in splits[name].add(episode, source.path)
         ]
+        for (split, _), speaker in zip(places, source.speakers, strict=True):
+            split.speakers.append(speaker)
         for turns, image in track(source.images(), source.path.name, total=len(places)):
             content = _jpeg(image, max_side)
             digest = image_digest(content)

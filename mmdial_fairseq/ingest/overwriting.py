@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mmdial_fairseq.data.image_lists import IMAGE_SUFFIXES, WITHOUT_IMAGE
+from mmdial_fairseq.data.openvidial.speakers import SPEAKERS
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.features.resumable import is_extracted
 from mmdial_fairseq.prepare.openvidial.raw import EPISODES, TEXT
@@ -31,7 +32,7 @@ def earlier_files(raw: Path, split: str, *, rewritten: bool) -> list[Path]:
 
     Anyone else's images or features would be taken for those of the new turns, so they are refused.
     """
-    text = [raw / f"{split}{suffix}" for suffix in (TEXT, EPISODES, SOURCES)]
+    text = [raw / f"{split}{suffix}" for suffix in (TEXT, SPEAKERS, EPISODES, SOURCES)]
     folder = raw / f"{split}_images"
     ingested = text[-1].exists()
     if not ingested and not rewritten:
@@ -40,7 +41,7 @@ def earlier_files(raw: Path, split: str, *, rewritten: bool) -> list[Path]:
     features = [path for path in sorted(raw.iterdir()) if pattern.fullmatch(path.name)]
     images = os.listdir(folder) if folder.is_dir() else []
     images = [name for name in images if _is_turn_image(name)]
-    ours = set(_image_names(folder, *text[1:])) if ingested else set()
+    ours = set(_image_names(folder, *text[-2:])) if ingested else set()
     foreign = [
         *(path for path in (*text, folder / WITHOUT_IMAGE) if path.exists() and not ingested),
         *(path for path in features if not (ingested and is_extracted(path))),

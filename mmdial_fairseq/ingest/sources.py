@@ -28,6 +28,7 @@ class Source(Protocol):
 
     path: Path
     episodes: list[list[str]]
+    speakers: list[str]
 
     def images(self) -> Iterator[tuple[list[int], Image.Image]]:
         """Yield each image with the numbers of the turns that show it."""
@@ -40,6 +41,7 @@ class Video:
         self.path = path
         self.cues = read_cues(_subtitles_of(path, language))
         self.episodes: list[list[str]] = []
+        self.speakers = [""] * len(self.cues)
         silent_since = float("-inf")
         for cue in self.cues:
             if not self.episodes or cue.start - silent_since > pause:
@@ -57,12 +59,14 @@ class ChatLog:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.episodes: list[list[str]] = []
+        self.speakers: list[str] = []
         self._turns_showing: dict[Path, list[int]] = {}
         turns = 0
         for line, conversation in read_jsonl(path):
             episode = _conversation(conversation, path.parent, f"{path}, line {line}")
-            self.episodes.append([text for text, _ in episode])
-            for turn, (_, image) in enumerate(episode, turns):
+            self.episodes.append([text for text, _, _ in episode])
+            self.speakers += [speaker for _, speaker, _ in episode]
+            for turn, (_, _, image) in enumerate(episode, turns):
                 if image:
                     self._turns_showing.setdefault(image, []).append(turn)
             turns += len(episode)
@@ -109,7 +113,7 @@ def _subtitles_of(video: Path, language: str | None) -> Path:
     return found[0]
 
 
-def _conversation(value: Any, folder: Path, place: str) -> list[tuple[str, Path | None]]:
+def _conversation(value: Any, folder: Path, place: str) -> list[tuple[str, str, Path | None]]:
     """Each turn's text and image. The conversation's own `image` is the turns' default."""
     record = value if isinstance(value, dict) else {"turns": value}
     if not isinstance(record.get("turns"), list) or not record["turns"]:
@@ -128,7 +132,8 @@ def _conversation(value: Any, folder: Path, place: str) -> list[tuple[str, Path 
                 f"{place}, turn {number}: no file {image}. "
                 '"image" is a path, starting from the log\'s folder.'
             )
-        turns.append((one_line(turn["text"]), image))
+        speaker = "" if turn.get("speaker") is None else str(turn["speaker"])
+        turns.append((one_line(turn["text"]), one_line(speaker), image))
     return turns
 
 

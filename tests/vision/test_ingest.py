@@ -328,3 +328,12 @@ def test_logs_named_for_splits_keep_them_and_a_photo_is_stored_once(mmdial, tmp_
 
     mmdial("ingest", logs, raw, "--overwrite --split-by episode")
     assert not list(raw.glob("unseen*")) and (raw / "test.origin.txt").exists()
+
+
+def test_speakers_are_kept_and_go_with_their_corpus(mmdial, tmp_path):
+    log, raw = tmp_path / "log.jsonl", tmp_path / "raw"
+    turns = [{"text": "a", "speaker": "Ann\n"}, {"text": "b"}, {"text": "c", "speaker": 0}]
+    mmdial("ingest", write_log(log, [turns]), raw, TRAIN_ONLY)
+    assert (raw / "train.speakers.txt").read_text() == "Ann\n\n0\n"
+    mmdial("ingest", write_log(log, [[{"text": "a"}]]), raw, TRAIN_ONLY, "--overwrite")
+    assert not (raw / "train.speakers.txt").exists()
