@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from mmdial_fairseq.checkpoint.metadata import Metadata
-from mmdial_fairseq.errors import InputError, require_extra
+from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.runtime.hub import from_hub, model_from_hub
 from mmdial_fairseq.text.vocabulary import Vocabulary
 
@@ -24,7 +24,6 @@ def open_pretrained(
     name: str, families: dict[str, str], metadata: Metadata
 ) -> tuple[Any, Metadata]:
     """The model, and `metadata` with its vocabulary and, as the extra "pretrained", its config."""
-    require_extra("transformers")
     config = from_hub("AutoConfig", name, _EXPECTED)
     require_family(name, config.model_type, families)
     model = model_from_hub(families[config.model_type], name, _EXPECTED)

@@ -10,7 +10,6 @@ from torch.nn import functional as F
 
 from mmdial_fairseq.backbones.base import Backbone
 from mmdial_fairseq.checkpoint.metadata import Metadata
-from mmdial_fairseq.errors import require_extra
 from mmdial_fairseq.modules.transformer.encoder import Encoded
 from mmdial_fairseq.modules.transformer.fusion import Fusion
 from mmdial_fairseq.modules.transformer.packing import Packing
@@ -33,7 +32,6 @@ class WrappedBackbone(Backbone[CachedSearch]):
     beams_at_once = 400  # each has a copy of its context's keys and values
 
     def __init__(self, flags: Any, metadata: Metadata, fusion: type[Fusion]) -> None:
-        require_extra("transformers")
         import transformers
 
         dropouts = {"dropout_rate": flags.dropout, "attention_dropout": flags.attention_dropout}

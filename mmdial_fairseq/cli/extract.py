@@ -120,7 +120,7 @@ def main(
     """
     from mmdial_fairseq.features.targets import corpus_targets, folder_targets
 
-    require_extra("timm", "torchvision", "transformers")
+    require_extra("timm", "torchvision")
     if shard_id >= num_shards:
         raise InputError(f"--shard-id counts from 0, and must be below --num-shards {num_shards}.")
     captions = captions or bool(captioner)

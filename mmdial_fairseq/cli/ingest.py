@@ -1,16 +1,15 @@
-"""`mmdial ingest`: videos and chat logs to a raw corpus."""
+"""`mmdial ingest`: tables, chat logs, subtitles and videos to a raw corpus."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from mmdial_fairseq.console import console
-from mmdial_fairseq.errors import require_extra
+from mmdial_fairseq.console import console, notices
 from mmdial_fairseq.reports.tables import Table
 
-ENOUGH_VIDEOS = 10
-SHARE = 0.1
+USUAL = "found by its name"
 
 
 def main(
@@ -18,19 +17,38 @@ def main(
         list[Path],
         Argument(
             exists=True,
-            help="Videos with SRT, VTT or ASS subtitles beside them, JSON Lines chat logs, "
-            "or folders of these.",
+            help="Tables (CSV, TSV, Excel, Parquet), JSON Lines chat logs, subtitles (SRT, VTT, "
+            "ASS), videos with subtitles beside them, or folders of these.",
         ),
     ],
     raw: Annotated[Path, Argument(file_okay=False, help="The folder to create.")],
+    text_column: Annotated[
+        str | None,
+        Option(help="The column, or a log's key, with what is said.", show_default=USUAL),
+    ] = None,
+    speaker_column: Annotated[
+        str | None, Option(help="The one with who says it, or '' for none.", show_default=USUAL)
+    ] = None,
+    episode_column: Annotated[
+        str | None,
+        Option(
+            help="The one that names the episode, or several: Season,Scene.", show_default=USUAL
+        ),
+    ] = None,
+    split_column: Annotated[
+        str | None, Option(help="The one that says train, valid or test.", show_default=USUAL)
+    ] = None,
+    image_column: Annotated[
+        str | None, Option(help="The one with the path of the turn's image.", show_default=USUAL)
+    ] = None,
     pause: Annotated[
         float, Option(min=0, help="Seconds without speech that start a new episode.")
     ] = 5.0,
     split_by: Annotated[
         Literal["video", "episode"] | None,
         Option(
-            help="What is kept whole in one split. A chat log counts as a video.",
-            show_default=f"video if there are {ENOUGH_VIDEOS} or more, else episode",
+            help="What is kept whole in one split. Any other file counts as a video.",
+            show_default="video if there are 10 or more, else episode",
         ),
     ] = None,
     valid: Annotated[
@@ -51,28 +69,35 @@ def main(
         Option("--overwrite", help="Replace an earlier corpus, and drop its extracted features."),
     ] = False,
 ) -> None:
-    """Turn videos with subtitles, or chat logs, into a corpus for `extract` and `prepare`."""
-    require_extra("av", "pysubs2")
+    """Turn tables, chat logs, subtitles or videos into a corpus for `extract` and `prepare`."""
+    from mmdial_fairseq.ingest.columns import Columns
     from mmdial_fairseq.ingest.corpus import SEAL, write_corpus
     from mmdial_fairseq.ingest.overwriting import require_target
-    from mmdial_fairseq.ingest.sources import assign_splits, given_splits, open_sources
+    from mmdial_fairseq.ingest.sources import open_sources
+    from mmdial_fairseq.ingest.splits import assign_splits
+    from mmdial_fairseq.prepare.openvidial.raw import MAX_TURN_CHARACTERS
     from mmdial_fairseq.writing import locked_directory
 
+    columns = Columns(text_column, speaker_column, episode_column, split_column, image_column)
     with locked_directory(raw, SEAL):
         require_target(raw, overwrite=overwrite)
-        opened = open_sources(sources, pause, language)
-        unit = "file name"
-        if (split_by, valid, test) != (None, None, None) or not (names := given_splits(opened)):
-            unit = split_by or ("video" if len(opened) >= ENOUGH_VIDEOS else "episode")
-            valid, test = (SHARE if share is None else share for share in (valid, test))
-            names = assign_splits(
-                opened, by_video=unit == "video", valid=valid, test=test, seed=seed
-            )
-        splits = write_corpus(opened, names, raw, max_side)
+        opened = open_sources(sources, columns, pause, language)
+        assignment, how = assign_splits(opened, split_by, valid, test, seed)
+        splits = write_corpus(opened, assignment, raw, max_side)
 
-    rows = [
-        [split.name, *(f"{len(n):,}" for n in (split.episodes, split.turns, split.without_image))]
-        for split in splits
-    ]
-    console.print(Table(["Split", "Episodes", "Turns", "Without an image"], rows).render())
-    console.print(f"Split by {unit}. Next: mmdial extract {raw}")
+    rows = []
+    for split in splits:
+        speakers = {name.casefold() for name in split.speakers if name}
+        counted = split.episodes, split.turns, speakers, split.without_image
+        rows.append([split.name, *(f"{len(items):,}" for items in counted)])
+    header = ["Split", "Episodes", "Turns", "Speakers", "Without an image"]
+    console.print(Table(header, rows).render())
+    if long := sum(len(turn) > MAX_TURN_CHARACTERS for split in splits for turn in split.turns):
+        notices.print(
+            f"{long:,} turn(s) have over {MAX_TURN_CHARACTERS:,} characters. Shorten them, "
+            "or `prepare` will refuse them."
+        )
+    pictured = any(len(split.without_image) < len(split.turns) for split in splits)
+    folder = shlex.quote(str(raw))
+    step = f"extract {folder}" if pictured else f"prepare openvidial {folder} DATA"
+    console.print(f"{how} Next: mmdial {step}")

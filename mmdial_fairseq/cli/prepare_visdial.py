@@ -11,8 +11,11 @@ def main(
     data: Annotated[Path, Argument(help="The directory to write, or to add this split to.")],
     split: Annotated[str, Option(help="Its name. train comes first: it builds the vocabulary.")],
     features: Annotated[
-        Path | None,
-        Option(help="Regions: an h5, read where it lies, or bottom-up attention's .tsv."),
+        list[Path] | None,
+        Option(
+            help="Regions: an h5, read where it lies, or bottom-up attention's .tsv. Repeat it "
+            "for several files. X.tsv also stands for its parts X.tsv.0, X.tsv.1 and so on."
+        ),
     ] = None,
     captions: Annotated[
         Path | None, Option(help="Dense captions, in DualVD's or DenseCap's JSON.")

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from mmdial_fairseq.cli.options import CpuOption
 from mmdial_fairseq.console import console
-from mmdial_fairseq.errors import InputError, require_extra
+from mmdial_fairseq.errors import InputError
 
 
 def main(
@@ -25,7 +25,6 @@ def main(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing table.")] = False,
 ) -> None:
     """Give each word a vector from a pretrained text encoder, for users with no ELMo table."""
-    require_extra("transformers")
     from mmdial_fairseq.features.compute import Compute
     from mmdial_fairseq.features.word_vectors import WordEncoder, read_words, write_table
 

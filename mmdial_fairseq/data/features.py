@@ -54,8 +54,9 @@ class Reindexed:
 class FeatureFile:
     """A .npy file, a dataset of an HDF5 file, or a raw array with no header.
 
-    Shapes are (N, D), (N, K, D) or, for pairs of regions, (N, K, K, D). The file is opened for
-    each `read`, so this survives forks and pickling, and its pages never pile up in the process.
+    Shapes are (N, D), (N, K, D) or, for pairs of regions, (N, K, K, D), which may be stored as
+    (N, K * K, D). The file is opened for each `read`, so this survives forks and pickling, and its
+    pages never pile up in the process.
     """
 
     path: Path
@@ -79,6 +80,10 @@ class FeatureFile:
                     name = _choose_dataset(path, file, datasets or ("features",))
                     extractor = parse_extractor(file.attrs.get("extractor", "{}"))
                     found = cls(path, file[name].shape, file[name].dtype.str, name, None, extractor)
+        if found.dataset == "relations" and len(found.shape) == 3:
+            images, pairs, width = found.shape
+            if (side := math.isqrt(pairs)) ** 2 == pairs:
+                found = replace(found, shape=(images, side, side, width))
         if np.dtype(found.dtype).kind not in "fiu":
             raise InputError(f"{path}: it holds {np.dtype(found.dtype)}, but features are numbers.")
         if max(found.shape[1:-1], default=0) > MAX_REGIONS:
@@ -104,6 +109,9 @@ class FeatureFile:
         with self._array() as array, np.errstate(over="ignore"):
             if isinstance(array, np.ndarray) and array.ndim == 2:
                 values[:] = array[rows]
+            elif array.ndim < len(self.shape):
+                for position in np.argsort(rows):
+                    values[position] = array[rows[position]].reshape(self.shape[1:])[regions]
             else:
                 for position in np.argsort(rows):
                     values[position] = array[(rows[position], *regions)]
@@ -156,7 +164,8 @@ class FeatureFile:
                 yield np.asarray(np.memmap(self.path, self.dtype, "r", shape=self.shape))
 
     def _unchanged(self, array: Any) -> Any:
-        if array.shape != self.shape:
+        flat = (len(self), math.prod(self.shape[1:-1]), self.width)
+        if array.shape != self.shape and not (len(self.shape) == 4 and array.shape == flat):
             raise InputError(
                 f"{self.path}: its shape is {array.shape}, but was {self.shape} when DATA was "
                 "prepared. Restore the file, or run `mmdial prepare` again."
@@ -196,7 +205,9 @@ def rows_of(path: Path, image_ids: Sequence[int] | np.ndarray) -> np.ndarray:
     return np.array([row_of[image_id] for image_id in np.asarray(image_ids).tolist()])
 
 
-def require_images(path: Path, held: Container[int], wanted: Sequence[int] | np.ndarray) -> None:
+def require_images(
+    path: Path | str, held: Container[int], wanted: Sequence[int] | np.ndarray
+) -> None:
     if missing := [image_id for image_id in np.asarray(wanted).tolist() if image_id not in held]:
         none = len(missing) == len(wanted)
         raise InputError(

@@ -74,7 +74,7 @@ class Extractors:
         )
 
     def _run(self, settings: Settings, pictures: list[Picture]) -> list[dict[str, Any]]:
-        require_extra("timm", "torchvision", "transformers")
+        require_extra("timm", "torchvision")
         from mmdial_fairseq.features.extractors import build_extractor, texts
 
         if settings not in self._loaded:

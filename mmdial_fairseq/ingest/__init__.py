@@ -1,1 +1,1 @@
-"""Videos with subtitles, and chat logs, rewritten in the raw OpenViDial layout."""
+"""Tables, chat logs, subtitles and videos, rewritten in the raw OpenViDial layout."""

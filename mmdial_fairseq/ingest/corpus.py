@@ -12,12 +12,12 @@ from PIL import Image
 from mmdial_fairseq.console import track
 from mmdial_fairseq.data.image_lists import WITHOUT_IMAGE, image_digest
 from mmdial_fairseq.data.openvidial.speakers import SPEAKERS
+from mmdial_fairseq.ingest.episodes import Episode, Source, one_line
 from mmdial_fairseq.ingest.overwriting import SOURCES, earlier_files
-from mmdial_fairseq.ingest.sources import Source
+from mmdial_fairseq.ingest.splits import SPLITS, Assignment
 from mmdial_fairseq.prepare.openvidial.raw import EPISODES, TEXT
 from mmdial_fairseq.writing import atomic_file, staged_directory
 
-SPLITS = ("train", "valid", "test")
 SEAL = f"train{TEXT}"  # nothing reads a corpus without it
 
 
@@ -32,11 +32,14 @@ class RawSplitBuilder:
     origins: list[str] = field(default_factory=list)
     without_image: set[int] = field(default_factory=set)
 
-    def add(self, episode: list[str], origin: Path) -> list[int]:
-        ids = list(range(len(self.turns), len(self.turns) + len(episode)))
-        self.turns += episode
+    def add(self, episode: Episode, source: Source) -> list[int]:
+        ids = list(range(len(self.turns), len(self.turns) + len(episode.turns)))
+        speakers = [turn.speaker for turn in episode.turns]
+        self.turns += [turn.text for turn in episode.turns]
+        self.speakers += speakers
         self.episodes.append(ids)
-        self.origins.append(origin.name)
+        cast = ", ".join(dict.fromkeys(filter(None, speakers)))
+        self.origins.append(f"{one_line(source.name)}\t{episode.id}\t{cast}")
         self.without_image.update(ids)
         return ids
 
@@ -53,7 +56,7 @@ class RawSplitBuilder:
 
 
 def write_corpus(
-    sources: Sequence[Source], assignment: list[list[str]], raw: Path, max_side: int
+    sources: Sequence[Source], assignment: Assignment, raw: Path, max_side: int
 ) -> list[RawSplitBuilder]:
     """Write the text and the images. An earlier corpus stays until the new one is whole."""
     used = {name for names in assignment for name in names}
@@ -88,7 +91,7 @@ def _write_lines(path: Path, lines: Iterable[object]) -> None:
 
 def _write_images(
     sources: Sequence[Source],
-    assignment: list[list[str]],
+    assignment: Assignment,
     splits: dict[str, RawSplitBuilder],
     raw: Path,
     max_side: int,
@@ -101,11 +104,11 @@ def _write_images(
         places = [
             (splits[name], turn_id)
             for episode, name in zip(source.episodes, names, strict=True)
-            for turn_id in splits[name].add(episode, source.path)
+            for turn_id in splits[name].add(episode, source)
         ]
-        for (split, _), speaker in zip(places, source.speakers, strict=True):
-            split.speakers.append(speaker)
-        for turns, image in track(source.images(), source.path.name, total=len(places)):
+        if not source.has_images:
+            continue
+        for turns, image in track(source.images(), source.name, total=len(places)):
             content = _jpeg(image, max_side)
             digest = image_digest(content)
             for split, turn_id in (places[turn] for turn in turns):

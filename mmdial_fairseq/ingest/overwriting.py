@@ -12,7 +12,7 @@ from mmdial_fairseq.features.resumable import is_extracted
 from mmdial_fairseq.prepare.openvidial.raw import EPISODES, TEXT
 from mmdial_fairseq.reading import read_lines
 
-SOURCES = ".sources.txt"  # only `ingest` writes it
+SOURCES = ".sources.txt"  # each episode's file, id and speakers. Only `ingest` writes it.
 _FEATURES = r"\.(features|objects)(\..+)?\.((?i:npy|h5|hdf5)|mmap(\.\d+)?)"
 _UNFINISHED = r"(\.shard\d+of\d+)?(\.partial)?"
 
@@ -42,7 +42,9 @@ def earlier_files(raw: Path, split: str, *, rewritten: bool) -> list[Path]:
     images = os.listdir(folder) if folder.is_dir() else []
     images = [name for name in images if _is_turn_image(name)]
     ours = set(_image_names(folder, *text[-2:])) if ingested else set()
+    named = any(line.split("\t")[2:] not in ([], [""]) for line in _lines(text[-1]))
     foreign = [
+        *(path for path in text[1:2] if path.exists() and not named),
         *(path for path in (*text, folder / WITHOUT_IMAGE) if path.exists() and not ingested),
         *(path for path in features if not (ingested and is_extracted(path))),
         *(folder / name for name in images if name not in ours),

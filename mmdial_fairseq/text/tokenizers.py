@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import regex
 
-from mmdial_fairseq.errors import InputError, require_extra
+from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.text.scripts import CHARACTER
 from mmdial_fairseq.text.vocabulary import SEPARATOR, Vocabulary
 
@@ -164,7 +164,6 @@ class Pretrained(Tokenizer):
     lossy = True
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        require_extra("tokenizers")
         import tokenizers
 
         super().__init__(vocabulary)

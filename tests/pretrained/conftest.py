@@ -1,9 +1,8 @@
 import pytest
+import transformers
 
 from tests.openvidial import conftest as openvidial
 from tests.visdial import conftest as visdial
-
-transformers = pytest.importorskip("transformers")
 
 small, uneven = openvidial.small, visdial.uneven
 

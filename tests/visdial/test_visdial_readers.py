@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN
 from mmdial_fairseq.data.visdial.regions import RegionFiles
 from mmdial_fairseq.errors import InputError
@@ -18,6 +19,7 @@ from mmdial_fairseq.prepare.visdial.captions import read_dense_captions, with_de
 from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
 from mmdial_fairseq.prepare.visdial.regions import prepare_regions
 from mmdial_fairseq.text.tokenizers import tokenize
+from tests.commands import run
 from tests.visdial.uneven import document, make_dialogs, write_files, write_json
 
 DIALOGS = make_dialogs()
@@ -284,7 +286,8 @@ def test_a_faulty_tsv(tmp_path, spoil, message):
         ("boxes", np.full((7, 5, 4), np.nan), "row 0: it holds NaN"),
         ("features", np.ones((7, 6)), r"\(images, regions, width\)"),
         ("features", np.full((7, 5, 6), np.nan), "row 0: it holds NaN"),
-        ("relations", np.ones((7, 25, 5)), r"must be \(7, 5, 5, 5\)"),
+        ("relations", np.ones((7, 24, 5)), r"must be \(7, 5, 5, 5\)"),
+        ("relations", np.ones((7, 16, 5)), r"must be \(7, 5, 5, 5\)"),
         ("boxes", np.ones((7, 5, 6)), r"must be \(7, 5, 4\)"),
     ],
 )
@@ -309,3 +312,53 @@ def test_two_different_rows_for_one_image_are_refused(tmp_path):
 def test_a_word_with_a_no_break_space_is_another_word(tmp_path):
     (tmp_path / "v.vec").write_text("2 2\n10\u00a0000 5 6\n10 1 2\n", encoding="utf-8")
     assert vectors.read_word_vectors(tmp_path / "v.vec", ["10"]).tolist() == [[1, 2]]
+
+
+def assert_regions(files, kinds):
+    assert files.keys() == kinds
+    read = RegionFiles(files, IMAGE_IDS).read(np.arange(7))
+    for dialog, regions in zip(DIALOGS, read, strict=True):
+        for name, values in regions.items():
+            np.testing.assert_allclose(values, dialog[name], rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("given", ["r.tsv", "r.tsv.1 r.tsv.0", "a/regions.h5 b/regions.h5"])
+def test_a_split_may_come_in_several_files(tmp_path, given):
+    for part, (folder, dialogs) in enumerate({"a": DIALOGS[3:], "b": DIALOGS[:4]}.items()):
+        (tmp_path / f"r.tsv.{part}").write_text("\n".join(tsv_lines(dialogs)))
+        (tmp_path / folder).mkdir()
+        write_files(tmp_path / folder, dialogs)
+    flags = [word for name in given.split() for word in ("--features", tmp_path / name)]
+    dialogs, data = write_files(tmp_path, DIALOGS)["dialogs"], tmp_path / "data"
+    run("mmdial prepare visdial", dialogs, data, "--split train --min-count 1", *flags)
+    files = Manifest.load(data, "visdial").split("train").features["default"]
+    assert_regions(files, {"objects", "boxes"} | ({"relations"} if "h5" in given else set()))
+
+
+@pytest.mark.parametrize("kind", ["tsv", "h5"])
+def test_files_of_one_split_must_agree_and_leave_no_image_out(tmp_path, kind):
+    def written(name, dialogs):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "regions.tsv").write_text("\n".join(tsv_lines(dialogs)))
+        return write_files(tmp_path / name, dialogs)["features"].with_suffix(f".{kind}")
+
+    first = written("a", DIALOGS[:4])
+    rival = written("b", [*DIALOGS[4:], {**DIALOGS[1], "image_id": 1000}])
+    with pytest.raises(InputError, match="image 1000, and differ"):
+        prepare_regions([first, rival], IMAGE_IDS, tmp_path / "one", copy=False)
+    with pytest.raises(InputError, match="no features for 1 of"):
+        prepare_regions([first, written("c", DIALOGS[5:])], IMAGE_IDS, tmp_path / "two", copy=False)
+
+
+@pytest.mark.parametrize("copy", [False, True])
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_relations_may_be_stored_flat(tmp_path, copy, compression):
+    path = write_files(tmp_path, DIALOGS)["features"]
+    with h5py.File(path, "a") as file:
+        square = file.pop("relations")[:]
+        file.create_dataset("relations", data=square.reshape(7, 25, -1), compression=compression)
+    files = prepare_regions(path, IMAGE_IDS, tmp_path / "written", copy=copy)
+    assert_regions(files, {"objects", "boxes", "relations"})
+    files["relations"].fingerprinted().verify()
+    limited = files["relations"].read(np.array([2]), limit=3)
+    np.testing.assert_allclose(limited, square[2:3, :3, :3], rtol=1e-3, atol=1e-6)

@@ -3,7 +3,7 @@ import pytest
 from mmdial_fairseq.cli import build_app
 from tests.commands import run, words
 
-for library in ("av", "pysubs2", "timm", "torchvision", "transformers"):
+for library in ("av", "timm", "torchvision"):
     pytest.importorskip(library)
 
 

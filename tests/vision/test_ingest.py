@@ -2,6 +2,8 @@ import itertools
 import json
 from pathlib import Path
 
+import av
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,12 +11,12 @@ from PIL import Image
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.ingest.frames import cue_frames
-from mmdial_fairseq.ingest.subtitles import Cue, read_cues
+from mmdial_fairseq.ingest.speech import Cue
 from tests.commands import refused
+from tests.ingest.helpers import TRAIN_ONLY, episodes, write_log
 from tests.vision.corpora import contents, picture
 from tests.vision.videos import FPS, frame_number, write_subtitles, write_video
 
-TRAIN_ONLY = "--valid 0 --test 0"
 # Each cue's middle lies halfway through a frame. The last one starts after the video's end.
 CUES = [
     (0.2, 1.3, "one"),
@@ -25,17 +27,6 @@ CUES = [
 ]
 
 
-def episodes(raw, split="train"):
-    turns = (raw / f"{split}.origin.txt").read_text("utf-8").split("\n")
-    lines = (raw / f"{split}.dialogue.jsonl").read_text().splitlines()
-    return [[turns[turn] for turn in json.loads(line)] for line in lines]
-
-
-def write_log(path, conversations):
-    path.write_text("".join(json.dumps(line) + "\n" for line in conversations))
-    return path
-
-
 @pytest.mark.parametrize(
     ("video", "subtitles", "options"),
     [
@@ -43,102 +34,72 @@ def write_log(path, conversations):
         ("été.MKV", "été.en.vtt", {"options": {"x264-params": "open-gop=1:scenecut=0"}}),
         ("film.ts", "film.ass", {"start": 3, "codec": "mpeg2video", "options": {"bf": "0"}}),
         ("film.avi", "film.srt", {"codec": "mpeg4"}),
+        ("film.avi", "film.srt", {"options": {"bf": "0"}}),
+        ("film.3gp", "film.srt", {}),
+        ("film.nut", "film.srt", {}),
+        ("film.h264", "film.srt", {}),
+        ("film.vob", "film.srt", {"codec": "mpeg2video"}),
+        ("film.mkv", "film.srt", {"options": {"x264-params": "intra-refresh=1:scenecut=0"}}),
     ],
 )
 def test_each_cue_gets_its_own_frame(mmdial, tmp_path, video, subtitles, options):
     write_video(tmp_path / video, 15, **options)
     write_subtitles(tmp_path / subtitles, CUES)
     raw = tmp_path / "raw"
-    mmdial("ingest", tmp_path / video, raw, TRAIN_ONLY)
+    picture(0).save((tmp_path / video).with_suffix(".jpg"))
+    (tmp_path / video).with_suffix(".nfo").write_text("Notes on the film.\n" * 50)
+    mmdial("ingest", tmp_path, raw, TRAIN_ONLY)
     assert episodes(raw) == [["one", "two"], ["three", "four"], ["five"]]
     shown = [frame_number(Image.open(raw / "train_images" / f"{turn}.jpg")) for turn in range(4)]
     assert shown == [7, 18, 110, 92]
     assert (raw / "train_images" / "without_image.txt").read_text() == "4\n"
 
 
+@pytest.fixture(scope="module", params=["open-gop=1:bframes=3:b-adapt=0", "intra-refresh=1"])
+def grouped(tmp_path_factory, request):
+    path = tmp_path_factory.mktemp("grouped") / "film.mp4"
+    write_video(path, 10, options={"x264-params": f"{request.param}:scenecut=0"})
+    return path
+
+
 @pytest.fixture(scope="module")
 def film(tmp_path_factory):
     path = tmp_path_factory.mktemp("film") / "film.mp4"
-    write_video(path, 10, options={"x264-params": "open-gop=1:scenecut=0:bframes=3:b-adapt=0"})
+    write_video(path, 10)
     return path
 
 
 @given(st.lists(st.integers(0, 10 * FPS - 1), min_size=1, max_size=8))
-def test_skipping_between_key_frames_never_misses_a_frame(film, numbers):
+def test_skipping_between_key_frames_never_misses_a_frame(grouped, numbers):
     cues = [Cue(number / FPS - 0.01, number / FPS + 0.09, "text") for number in numbers]
-    found = {index: frame_number(frame) for index, frame in cue_frames(film, cues)}
+    found = {index: frame_number(frame) for index, frame in cue_frames(grouped, cues)}
     assert found == dict(enumerate(numbers))
 
 
-def test_a_phone_video_comes_out_upright(tmp_path):
-    write_video(tmp_path / "phone.mp4", 2, rotation=90)
-    ((_, frame),) = cue_frames(tmp_path / "phone.mp4", [Cue(1, 1.3, "text")])
-    assert frame.size == (96, 160)
-    assert frame_number(frame.rotate(-90, expand=True)) == 11
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("mirror", [{}, {"hflip": True}, {"vflip": True}])
+def test_a_turned_or_mirrored_video_comes_out_as_a_player_shows_it(tmp_path, degrees, mirror):
+    original = picture(0, (96, 64))
+    with av.open(tmp_path / "phone.mp4", "w") as container:
+        stream = container.add_stream("libx264", rate=1, width=96, height=64, pix_fmt="yuv444p")
+        stream.set_display_rotation(degrees, **mirror)
+        container.mux([*stream.encode(av.VideoFrame.from_image(original)), *stream.encode()])
+    ((_, frame),) = cue_frames(tmp_path / "phone.mp4", [Cue(0, 0.5, "text")])
+    expected = np.rot90(original, degrees // 90)
+    expected = expected[:: -1 if "vflip" in mirror else 1, :: -1 if "hflip" in mirror else 1]
+    assert np.abs(np.asarray(frame, float) - expected).mean() < 8
 
 
-SRT = """1
-00:00:01,000 --> 00:00:02,000
-{\\an8}<i>Café</i> <font color="red">&amp; tea,</font>
-please
-
-2
-00:00:03,000 --> 00:00:04,000
-2 < 3
-"""
-VTT = """WEBVTT
-
-STYLE
-::cue { color: red }
-
-opening
-00:01.000 --> 00:02.000 align:start
-<v Ann>Café &amp; <c.loud>tea,</c>
-please
-
-NOTE not speech
-
-second cue
-00:03.000 --> 00:04.000
-2 &lt; 3
-"""
-SCROLLING = """WEBVTT
-
-00:01.000 --> 00:02.000
-\x20
-Café<00:00:01.200><c> &amp;</c><00:00:01.500><c> tea, please</c>
-
-00:02.000 --> 00:02.010
-Café &amp; tea, please
-\x20
-
-00:03.000 --> 00:04.000
-Café &amp; tea, please
-2<00:00:03.200><c> &lt; 3</c>
-"""
-ASS = """[Script Info]
-ScriptType: v4.00+
-
-[Events]
-Format: Layer, Start, End, Style, Name, MarginL, MarginR, MarginV, Effect, Text
-Dialogue: 0,0:00:03.00,0:00:04.00,Default,,0,0,0,,2 < 3
-Dialogue: 0,0:00:01.00,0:00:02.00,Default,,0,0,0,,{\\b1}Café{\\b0} & tea,\\Nplease
-Dialogue: 1,0:00:01.00,0:00:02.00,Default,,0,0,0,,{\\blur3}Café & tea,\\Nplease
-Comment: 0,0:00:02.00,0:00:03.00,Default,,0,0,0,,not speech
-Dialogue: 0,0:00:02.00,0:00:03.00,Default,,0,0,0,,{\\p1}m 0 0 l 100 0 100 100{\\p0}
-"""
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "windows-1252"])
-@pytest.mark.parametrize(
-    ("suffix", "text"),
-    [(".srt", SRT), (".vtt", VTT), (".VTT", SCROLLING), (".ass", ASS)],
-    ids=["srt", "vtt", "scrolling", "ass"],
-)
-def test_only_the_speech_is_kept_however_the_file_was_saved(tmp_path, suffix, text, encoding):
-    path = tmp_path / f"film{suffix}"
-    path.write_text(text, encoding, newline="\n" if encoding == "utf-8" else "\r\n")
-    assert read_cues(path) == [Cue(1, 2, "Café & tea, please"), Cue(3, 4, "2 < 3")]
+@pytest.mark.parametrize("starts", [(100, 0, 0), (0, 0, 500), (30, 28, 3)])
+@pytest.mark.parametrize("codec", ["libx264", "mpeg2video"])
+def test_joined_recordings_play_one_after_another(tmp_path, starts, codec):
+    with (tmp_path / "film.ts").open("wb") as film:
+        for part, start in enumerate(starts):
+            write_video(tmp_path / "part.ts", 5, codec=codec, start=start, first=50 * part)
+            film.write((tmp_path / "part.ts").read_bytes())
+    numbers = [3, 49, 50, 77, 100, 140]
+    cues = [Cue(number / FPS, (number + 1) / FPS, "text") for number in numbers]
+    assert [frame_number(frame) for _, frame in cue_frames(tmp_path / "film.ts", cues)] == numbers
 
 
 def test_splits_keep_videos_whole_or_episodes_whole(mmdial, film, tmp_path):
@@ -298,16 +259,6 @@ def test_a_video_needs_one_set_of_subtitles_and_must_play(tmp_path):
     assert not raw.exists()
 
 
-@pytest.mark.parametrize(
-    "rest", ["00:03,000 --> 00:00:04,000\ntwo", "00:00:03 --> 00:00:04\ntwo", "00:00:0"]
-)
-def test_a_broken_time_is_not_taken_for_speech(tmp_path, rest):
-    path = tmp_path / "film.srt"
-    path.write_text(f"1\n00:00:01,000 --> 00:00:02,000\n10:30\n\n2\n{rest}")
-    with pytest.raises(InputError, match=r"film\.srt, line 6: expected two whole times"):
-        read_cues(path)
-
-
 def test_logs_named_for_splits_keep_them_and_a_photo_is_stored_once(mmdial, tmp_path):
     logs, raw = tmp_path / "logs", tmp_path / "raw"
     logs.mkdir()
@@ -328,12 +279,3 @@ def test_logs_named_for_splits_keep_them_and_a_photo_is_stored_once(mmdial, tmp_
 
     mmdial("ingest", logs, raw, "--overwrite --split-by episode")
     assert not list(raw.glob("unseen*")) and (raw / "test.origin.txt").exists()
-
-
-def test_speakers_are_kept_and_go_with_their_corpus(mmdial, tmp_path):
-    log, raw = tmp_path / "log.jsonl", tmp_path / "raw"
-    turns = [{"text": "a", "speaker": "Ann\n"}, {"text": "b"}, {"text": "c", "speaker": 0}]
-    mmdial("ingest", write_log(log, [turns]), raw, TRAIN_ONLY)
-    assert (raw / "train.speakers.txt").read_text() == "Ann\n\n0\n"
-    mmdial("ingest", write_log(log, [[{"text": "a"}]]), raw, TRAIN_ONLY, "--overwrite")
-    assert not (raw / "train.speakers.txt").exists()

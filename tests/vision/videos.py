@@ -9,15 +9,13 @@ FPS = 10
 BITS = 10
 
 
-def write_video(path, seconds, *, codec="libx264", options=None, start=0, rotation=0):
+def write_video(path, seconds, *, codec="libx264", options=None, start=0, first=0):
     """The frame's number is written in binary, as black and white columns."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=FPS, options={"g": "12", **(options or {})})
         stream.width, stream.height, stream.pix_fmt = 16 * BITS, 96, "yuv420p"
-        if rotation:
-            stream.set_display_rotation(rotation)
         for number in range(seconds * FPS):
-            columns = np.repeat([255 * (number >> bit & 1) for bit in range(BITS)], 16)
+            columns = np.repeat([255 * (first + number >> bit & 1) for bit in range(BITS)], 16)
             pixels = np.broadcast_to(columns.astype(np.uint8)[None, :, None], (96, 16 * BITS, 3))
             frame = av.VideoFrame.from_ndarray(pixels.copy(), format="rgb24")
             frame.pts = number + start * FPS

@@ -1,5 +1,6 @@
 """Describes a split's region file for the manifest, converting or copying it where needed."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import h5py
@@ -16,23 +17,31 @@ from mmdial_fairseq.data.features import (
 )
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.features import check_values, copy_features
-from mmdial_fairseq.prepare.visdial.bottom_up import convert_tsv
-
-SMALL_DATASETS = ("image_w", "image_h", "boxes", "labels")
+from mmdial_fairseq.prepare.visdial.bottom_up import convert_tsv, is_tsv, with_parts
+from mmdial_fairseq.prepare.visdial.joining import SMALL_DATASETS, join_files
 
 
 def prepare_regions(
-    source: Path, image_ids: NDArray[np.int64], folder: Path, *, copy: bool
+    given: Path | Sequence[Path], image_ids: NDArray[np.int64], folder: Path, *, copy: bool
 ) -> dict[str, FeatureFile]:
     """The objects, and any boxes and relations. `folder` takes whatever has to be written."""
-
-    if source.suffix.lower() == ".tsv":
+    paths = [given] if isinstance(given, Path) else given
+    sources = list(dict.fromkeys(part for path in paths for part in with_parts(path)))
+    if any(map(is_tsv, sources)):
+        if other := next((path for path in sources if not is_tsv(path)), None):
+            raise InputError(f"{other}: a split's --features are all .tsv, or all HDF5.")
         folder.mkdir()
-        convert_tsv(source, folder / "objects.h5", image_ids)
+        convert_tsv(sources, folder / "objects.h5", image_ids)
         return _describe(folder / "objects.h5")
-    files = _describe(source)
-    rows_of(source, image_ids)
-    _refuse_rival_rows(files["objects"], image_ids)
+    parts = [_describe(source) for source in sources]
+    for files in parts:
+        _refuse_rival_rows(files["objects"], image_ids)
+    if len(parts) > 1:
+        folder.mkdir()
+        join_files(parts, folder / "objects.h5", image_ids)
+        return _describe(folder / "objects.h5")
+    (files,) = parts
+    rows_of(files["objects"].path, image_ids)
     if copy:
         folder.mkdir()
         return _copy(files, folder)

@@ -25,7 +25,7 @@ class Request:
     dialogs: Path
     data: Path
     split: str
-    features: Path | None = None
+    features: Path | list[Path] | None = None
     captions: Path | None = None
     dense: Path | None = None
     glove: Path | None = None

@@ -80,12 +80,14 @@ def _prepare(request: Request, earlier: Manifest | None) -> Manifest:
 
 
 def _regions(
-    request: Request, source: Path, dialogs: Dialogs, staging: Path
+    request: Request, source: Path | list[Path], dialogs: Dialogs, staging: Path
 ) -> dict[str, FeatureFile]:
     """The split's files, as they will lie once `staging` has moved into DATA."""
     folder = features_folder(request.split, request.feature_set)
-    if request.copy_features and source.resolve().parent == (request.data / folder).resolve():
-        raise InputError(f"{source} is DATA's own copy already. Leave out --features.")
+    paths = [source] if isinstance(source, Path) else source
+    own = [path for path in paths if path.resolve().parent == (request.data / folder).resolve()]
+    if own and request.copy_features:
+        raise InputError(f"{own[0]} is DATA's own copy already. Leave out --features.")
     files = prepare_regions(source, dialogs.image_ids, staging / folder, copy=request.copy_features)
     files = {kind: file.fingerprinted() for kind, file in files.items()}
     return {
