@@ -14,6 +14,7 @@ from mmdial_fairseq.ingest.pictures import find_picture
 
 _LISTS = ("turns", "messages", "conversations", "conversation", "utterances", "dialog", "dialogue")
 _ALSO = {"text": ["value"], "episode": ["episodeid", "id", "episode"]}  # too vague for a table
+_NO_CONTENT = "message(s) without content, such as calls of tools"
 _PLACEHOLDER = "<image>"
 
 
@@ -72,7 +73,7 @@ class _Log:
             message = {self.columns.text or "text": message}
         content = self._value("text", message) if isinstance(message, dict) else None
         if content is None and isinstance(message, dict) and "role" in message:
-            self.left_out["message(s) without content, such as calls of tools"] += 1
+            self.left_out[_NO_CONTENT] += 1
             return None
         if content is None:
             raise InputError(
@@ -80,6 +81,9 @@ class _Log:
                 "--text-column names another key."
             )
         text, images = self._parts(content, waiting)
+        if isinstance(content, list) and not (text or images):
+            self.left_out[_NO_CONTENT] += 1
+            return None
         if _PLACEHOLDER in text:
             placed = list(filter(None, (next(waiting, None) for _ in text.split(_PLACEHOLDER)[1:])))
             images += placed

@@ -103,7 +103,7 @@ def _events(path: Path, text: str, kind: str) -> Iterator[Caption]:
 def _in_standard_order(text: str, kind: str) -> str:
     """The `Format` line says which fields an event has, but pysubs2 does not read it."""
     layout = re.search(r"(?im)^Format:(.*\bStart\b.*)", text)
-    names = layout[1].lower().replace(" ", "").replace("actor", "name").split(",") if layout else []
+    names = re.findall(r"\w+", layout[1].lower().replace("actor", "name")) if layout else []
 
     def reordered(event: re.Match[str]) -> str:
         fields = dict(zip(names, event[1].split(",", len(names) - 1), strict=False))
@@ -119,7 +119,7 @@ def _is_effect(event: pysubs2.SSAEvent) -> bool:
     return bool(
         re.match(r"(?i)\s*(fx\b|banner;|scroll )", event.effect)
         or _SIGN_STYLE.search(event.style)
-        or _SIGN_STYLE.fullmatch(event.name)
+        or event.name.lower() in ("sign", "signs")
         or r"\move(" in event.text
         or (r"\pos(" in event.text and event.duration < _FRAME_BY_FRAME)
     )

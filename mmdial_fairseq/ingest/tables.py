@@ -1,6 +1,7 @@
 """A table with a turn in each row, as episodes."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -33,8 +34,8 @@ def read_table(path: Path, records: list[Record], columns: Columns, sheet: str =
     if len(rows) < len(records):
         notices.print(f"{name}: left out {len(records) - len(rows):,} row(s) without text.")
     groups = _grouped(name, rows, chosen["episode"])
-    # Where the last cell tells the episodes apart, as MELD's Dialogue_ID does, it is their id.
-    own = len({(group[0].key[0], group[0].key[-1]) for group in groups}) == len(groups)
+    ids = {(group[0].key[0], group[0].key[-1]) for group in groups}
+    own = len(ids) == len(groups) and bool(columns.matching("episode", chosen["episode"][-1:]))
     episodes = []
     for group in groups:
         split, *cells = group[0].key
@@ -73,6 +74,12 @@ def _choose(place: str, records: list[Record], columns: Columns) -> dict[str, li
                 raise InputError(
                     f"{place}: --{kind}-column {flag!r} is not among {', '.join(free)[:300]}."
                 )
+    if columns.episode is None and (ids := columns.matching("episode", free)[:1]):
+        # Where an id and a number tell all rows apart, a slip in the season cannot cut an episode.
+        own = [*chosen["split"], *ids, *chosen["order"]]
+        rows = {tuple(as_text(cells.get(name)) for name in own) for _, cells in records}
+        if chosen["order"] and len(rows) == len(records):
+            chosen["episode"] = ids
     return chosen
 
 
@@ -87,7 +94,7 @@ def _rows(path: Path, records: list[Record], chosen: dict[str, list[str]]) -> li
         if isinstance(cells.get(text), list | dict):
             raise InputError(f"{place}: expected one turn's text in {text!r}. See --text-column.")
         # A blank cell is as the one above: that is how merged cells are saved.
-        given = (as_text(cells.get(name)) for name in (split, *chosen["episode"]))
+        given = (_name(cells.get(name)) for name in (split, *chosen["episode"]))
         new = tuple(cell or above for cell, above in zip(given, key, strict=True))
         key = key if new == key else new  # rows share it
         said, who = as_text(cells.get(text)), as_text(cells.get(speaker))
@@ -128,6 +135,12 @@ def _restarts(rows: list[_Row]) -> Iterable[list[_Row]]:
     """A new episode begins where the turns are counted afresh."""
     falls = (i for i in range(1, len(rows)) if (rows[i].order or 0) < (rows[i - 1].order or 0))
     return (rows[start:stop] for start, stop in pairwise([0, *falls, len(rows)]))
+
+
+def _name(cell: object) -> str:
+    """The same for 7 and 7.0."""
+    name = unicodedata.normalize("NFKC", as_text(cell))
+    return name.removesuffix(".0") if _whole(name) is not None else name
 
 
 def _distinct(rows: list[_Row]) -> bool:

@@ -84,6 +84,8 @@ def test_what_the_csv_module_writes_comes_back(tmp_path, texts, separator):
         ("chat id,message\nx,a\ny,b\nx,c", "", {"x": "ac", "y": "b"}),
         ("scene,text\ncafe,a\nflat,b\ncafe,c", "", [("cafe", "a"), ("flat", "b"), ("cafe", "c")]),
         ("dialog,turn,text\n0,0,a\n1,0,b\n0,0,c", "", [("0", "a"), ("1", "b"), ("0", "c")]),
+        ("season,dialog,turn,text\n1,5,0,a\nn/a,5,1,b", "", {"5": "ab"}),
+        ("season,dialog,text\n1,5,a\n1.0,5,b\n2,5,c", "", {"1/5": "ab", "2/5": "c"}),
         ("turn,text\n1,a\n2,b\n1,c", "", [("", "ab"), ("", "c")]),
         ("scene,text\n1,a\n1,\nscene,text\n1,b", "", {"1": "ab"}),
         ("scene,text\n1,ANN: a\n1,BO: b", "", {"1": "ab"}),

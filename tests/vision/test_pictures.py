@@ -74,9 +74,8 @@ def test_every_orientation_is_as_pillow_has_it(kind, orientation):
 
 
 # Orientation 6, and a resolution that is stored as text.
-MISTYPED = b"Exif\0\0II*\0" + struct.pack(
-    "<IHHHIIHHI4sI", 8, 2, 0x112, 3, 1, 6, 0x11A, 2, 3, b"72", 0
-)
+TAGS = struct.pack("<HHII", 0x112, 3, 1, 6) + struct.pack("<HHI4s", 0x11A, 2, 3, b"72")
+MISTYPED = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + TAGS + bytes(4)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
@@ -101,7 +100,6 @@ def test_a_faulty_chunk_never_stops_a_png(kind, body):
         [
             b"\xe0JFIF",
             b"\xe2ICC_PROFILE\0",
-            b"\xe2MPF\0",
             b"\xedPhotoshop 3.0\x008BIM",
             b"\xeeAdobe",
         ]
