@@ -73,7 +73,7 @@ def _load(content: bytes, at_least: int | None) -> tuple[Image.Image, Size]:
     if at_least:
         image.draft("RGB", (at_least, at_least))
     image.load()
-    image.info |= orienting
+    image.info.update(orienting.items())
     return image, size if image.format in ("JPEG", "MPO") else image.size
 
 

@@ -59,18 +59,23 @@ def _frames(
     container: InputContainer, stream: av.VideoStream, probe: av.VideoStream, cues: Sequence[Cue]
 ) -> Iterator[tuple[int, Image.Image]]:
     stream.thread_type = "AUTO"
+    avi = container.format.name == "avi"  # it stores no times of display, so they are guesses
     zero = (container.start_time or 0) / av.time_base  # subtitles count from the first packet
     wanted = deque(sorted((zero + (c.start + c.end) / 2, index) for index, c in enumerate(cues)))
     step = 1 / float(stream.guessed_rate or 25)
     shown, now, damaged = None, zero - step, 0
     for packet in _needed(_packets(container, stream, step), stream, probe, wanted):
+        if packet is None:
+            stream.codec_context.flush_buffers()
+            shown = None
+            continue
         try:
             frames = stream.decode(packet)
         except av.InvalidDataError:  # a player goes on
             damaged += 1
             continue
         for frame in frames:
-            stamp = frame.best_effort_timestamp
+            stamp = frame.dts if avi else frame.best_effort_timestamp
             now = now + step if stamp is None else float(stamp * (stream.time_base or 0))
             while wanted and now > wanted[0][0]:
                 yield wanted.popleft()[1], _as_displayed(shown or frame, stream)
@@ -115,8 +120,8 @@ def _needed(
     stream: av.VideoStream,
     probe: av.VideoStream,
     wanted: deque[tuple[float, int]],
-) -> Iterator[av.Packet]:
-    """Those from the last key frame before each wanted time.
+) -> Iterator[av.Packet | None]:
+    """Those from the last key frame before each wanted time, and None where some are skipped.
 
     Seeking would do the same, but lands past its target in some containers.
     """
@@ -130,7 +135,7 @@ def _needed(
         if packet.dts is None or packet.dts > target or len(held) > HELD:
             if key and _stands_alone(held[key], probe):
                 del held[:key]
-                stream.codec_context.flush_buffers()
+                yield None
             yield from held
             held, key = [], 0
 

@@ -60,7 +60,7 @@ def _blocks(path: Path, text: str, kind: str) -> Iterator[Caption]:
     cut = re.search(r"\n\n\d+\n\d+:[\d:,. >-]*\Z", text.rstrip())
     if cut and not re.search(r"-->.*[,.]\d{3}", cut[0]):
         raise _broken_time(path, text.count("\n", 0, cut.end()) + 1)
-    for block in file:
+    for block in file.captions:
         lines = _srt_lines(block.text) if kind == "srt" else _vtt_lines(block.raw_text)
         yield Caption(block.start_in_milliseconds / 1000, block.end_in_milliseconds / 1000, lines)
 

@@ -55,10 +55,14 @@ def test_each_cue_gets_its_own_frame(mmdial, tmp_path, video, subtitles, options
     assert (raw / "train_images" / "without_image.txt").read_text() == "4\n"
 
 
-@pytest.fixture(scope="module", params=["open-gop=1:bframes=3:b-adapt=0", "intra-refresh=1"])
+@pytest.fixture(scope="module", params=["open-gop=1:bframes=3:b-adapt=0", "intra-refresh=1", None])
 def grouped(tmp_path_factory, request):
-    path = tmp_path_factory.mktemp("grouped") / "film.mp4"
-    write_video(path, 10, options={"x264-params": f"{request.param}:scenecut=0"})
+    """H.264 of two kinds, and a DVD's stream, in which few packets have a time."""
+    path = tmp_path_factory.mktemp("grouped") / ("film.mp4" if request.param else "film.mpg")
+    if request.param:
+        write_video(path, 10, options={"x264-params": f"{request.param}:scenecut=0"})
+    else:
+        write_video(path, 10, codec="mpeg2video", options={"bf": "2"})
     return path
 
 
