@@ -33,13 +33,14 @@ train() { # NAME UPDATES FLAGS...
 once prepare.log prepare
 train generator 1560 --arch no_visual --size small --max-src-sent 3 --batch-size 64 --lr 2e-3 --dropout 0.2
 train backward 1560 --arch backward_text --size small --batch-size 64 --lr 2e-3 --dropout 0.2
+# In-batch negatives hide how common an answer is, so its MRR alone cannot choose a checkpoint.
 train dualvd 550 --arch dualvd_glcap --pretrained "$ENCODER" --hidden-dim 384 --dropout 0.1 \
     --criterion dualvd_ranking --in-batch-negatives --max-src-sent 3 --batch-size 6 --lr 2e-4 \
-    --best-checkpoint-metric mrr --maximize-best-checkpoint-metric
+    --disable-validation
 
 for split in held valid; do
     once "$split.log" mmdial rank "$work/data" --split $split --path "$work/generator/checkpoint_best.pt" \
-        --backward-model "$work/backward/checkpoint_best.pt" --dualvd "$work/dualvd/checkpoint_best.pt" \
+        --backward-model "$work/backward/checkpoint_best.pt" --dualvd "$work/dualvd/checkpoint_last.pt" \
         --mi-terms length,frequency --nbest-out "$work/$split.jsonl" --out "$work/$split.equal-weights.json"
 done
 mmdial tune "$work/held.jsonl" --metric mrr --test "$work/valid.jsonl"
