@@ -46,7 +46,10 @@ class Backbone[State](ABC):
 
     @abstractmethod
     def reorder(self, state: State, contexts: Tensor | None, parents: Tensor) -> None:
-        """Go on with `contexts` only, or with all. Their new beams continue `parents` (B, R)."""
+        """Go on with `contexts` only, or with all. Their new beams continue `parents` (B, R).
+
+        `contexts` may be on the host, which spares it a wait for the device.
+        """
 
     def load(self, model: Any) -> None:
         """Take the weights of a pretrained model of `transformers`."""

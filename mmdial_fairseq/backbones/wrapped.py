@@ -15,6 +15,7 @@ from mmdial_fairseq.modules.transformer.fusion import Fusion
 from mmdial_fairseq.modules.transformer.packing import Packing
 from mmdial_fairseq.modules.transformer.pretrained import PretrainedInput
 from mmdial_fairseq.runtime.linear import Linear
+from mmdial_fairseq.runtime.transfer import upload
 
 
 @dataclass
@@ -72,7 +73,7 @@ class WrappedBackbone(Backbone[CachedSearch]):
     def reorder(self, state: CachedSearch, contexts: Tensor | None, parents: Tensor) -> None:
         if contexts is None:
             contexts = torch.arange(len(parents), device=parents.device)
-        rows = (contexts[:, None] * state.beams + parents).flatten()
+        rows = (upload(contexts, parents.device)[:, None] * state.beams + parents).flatten()
         state.cache.reorder_cache(rows)
         state.mask, state.context = state.mask[rows], state.context[rows]
         state.beams = parents.size(1)

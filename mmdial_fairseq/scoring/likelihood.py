@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mmdial_fairseq.data.openvidial.replies import ReplyDataset
 from mmdial_fairseq.data.ragged import Ragged
 from mmdial_fairseq.models.generators import Generator
 from mmdial_fairseq.modules.transformer.softmax import log_normalizer
+from mmdial_fairseq.runtime.transfer import upload
 from mmdial_fairseq.scoring.scorer import Ids
 
 _LOGITS_AT_ONCE = 2**27
@@ -44,7 +46,7 @@ def _descend(
     """Go down each context's prefix tree as a search would, with a beam for each node."""
     backbones = [model.backbone for model in models]
     states = [backbone.begin(backbone.encode(**source)) for backbone in backbones]
-    tensor = source["src_tokens"].new_tensor
+    tensor = partial(upload, device=source["src_tokens"].device)
     words = np.full((len(source["src_tokens"]), 1), backbones[0].start)
     lengths, totals = replies.lengths(), np.zeros(len(replies))
     going, beams = np.arange(len(replies)), np.zeros(len(replies), np.int64)
@@ -63,7 +65,7 @@ def _descend(
         children, child = np.unique(steps, axis=0, return_inverse=True)
         kept, first, row = np.unique(children[:, 0], return_index=True, return_inverse=True)
         beam = np.arange(len(children)) - first[row]
-        contexts = tensor(kept) if len(kept) < len(words) else None
+        contexts = torch.from_numpy(kept) if len(kept) < len(words) else None
         parents, words = np.zeros((2, len(kept), beam.max() + 1), np.int64)
         parents[row, beam], words[row, beam] = children[:, 1], children[:, 2]
         for backbone, state in zip(backbones, states, strict=True):

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.scoring.reranking import parse_weights
-from mmdial_fairseq.search.beam import BeamSearch, top_continuations
+from mmdial_fairseq.search.beam import BeamSearch
+from mmdial_fairseq.search.vocabulary import top_continuations
 from tests.openvidial.helpers import random_replies, tiny_model
 from tests.openvidial.stock import StockModel
 from tests.symbols import EOS, PAD

@@ -22,6 +22,7 @@ from mmdial_fairseq.modules.transformer.layers import (
 )
 from mmdial_fairseq.modules.transformer.packing import Packing
 from mmdial_fairseq.runtime.linear import Linear
+from mmdial_fairseq.runtime.transfer import upload
 
 
 @dataclass
@@ -45,10 +46,11 @@ class SearchState:
 
     def keep(self, sentences: Tensor) -> None:
         """Go on with these sentences only. Those that keep their place are not copied."""
-        places = torch.arange(len(sentences), device=sentences.device)
-        places = places[sentences != places]
+        moving = (sentences.cpu() != torch.arange(len(sentences))).nonzero()[:, 0]
+        places, sentences = (upload(each, self.ancestry.device) for each in (moving, sentences))
+        origins = sentences[places]
         for cache in (*self.source, *self.past):
-            cache.index_copy_(1, places, cache.index_select(1, sentences[places]))
+            cache.index_copy_(1, places, cache.index_select(1, origins))
         self.source = [cache[:, : len(sentences)] for cache in self.source]
         self.past = [cache[:, : len(sentences)] for cache in self.past]
         self.source_bias, self.ancestry = self.source_bias[sentences], self.ancestry[sentences]
