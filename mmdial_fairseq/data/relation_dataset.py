@@ -28,8 +28,9 @@ class Labels(NamedTuple):
 
 class SceneInputs(TypedDict):
     grids: Tensor  # (B, rows, columns, D)
-    boxes: list[Tensor]  # for each image, (N, 4)
-    pairs: list[Tensor]  # for each image, (P, 2)
+    boxes: Tensor  # (all N, 4)
+    pairs: Tensor  # (all P, 2): rows of `boxes`
+    counts: Tensor  # (B, 2): each image's N and P
 
 
 class SceneBatch(TypedDict):
@@ -93,14 +94,18 @@ class RelationDataset(SizedDataset):
         if not scenes:
             return {}
         ids = [scene.id for scene in scenes]
+        counts = np.array([(len(scene.names), len(scene.pairs)) for scene in scenes])
+        firsts = (counts[:, 0].cumsum() - counts[:, 0]).repeat(counts[:, 1])
+        pairs = np.concatenate([scene.pairs for scene in scenes]) + firsts[:, None]
         return SceneBatch(
             id=torch.tensor(ids),
             nsentences=len(ids),
-            ntokens=sum(len(scene.pairs) for scene in scenes),
+            ntokens=len(pairs),
             net_input=SceneInputs(
                 grids=torch.from_numpy(self._grids.read(self._rows[ids])),
-                boxes=[torch.from_numpy(self._graphs[i].boxes) for i in ids],
-                pairs=[torch.from_numpy(scene.pairs) for scene in scenes],
+                boxes=torch.from_numpy(np.concatenate([self._graphs[i].boxes for i in ids])),
+                pairs=torch.from_numpy(pairs),
+                counts=torch.from_numpy(counts),
             ),
             names=torch.from_numpy(np.concatenate([scene.names for scene in scenes])),
             predicates=torch.from_numpy(np.concatenate([scene.predicates for scene in scenes])),

@@ -11,6 +11,7 @@ from torch import Tensor
 from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.features.settings import RegionSettings
+from mmdial_fairseq.runtime.precision import device_of
 
 
 class Relations:
@@ -27,9 +28,12 @@ class Relations:
     @torch.inference_mode()
     def embed(self, grid: Tensor, boxes: Tensor) -> Tensor:
         """(N, N, width), subject first, for the N boxes of one image."""
-        regions = torch.arange(len(boxes), device=boxes.device)
-        _, relations = self._model.visual(grid, boxes, torch.cartesian_prod(regions, regions))
-        return relations.view(len(boxes), len(boxes), self.width)
+        device = device_of(self._model)
+        regions = torch.arange(len(boxes), device=device)
+        pairs = torch.cartesian_prod(regions, regions)
+        counts = torch.tensor([[len(boxes), len(pairs)]], device=device)
+        _, relations = self._model.visual(grid[None].to(device), boxes.to(device), pairs, counts)
+        return relations.view(len(boxes), len(boxes), self.width).to(boxes.device)
 
     @torch.inference_mode()
     def predicates(self, relations: np.ndarray) -> np.ndarray:

@@ -52,10 +52,10 @@ class RelationEncoder(DialogModel):
         return embedded[: len(self.labels.names)], embedded[len(self.labels.names) :]
 
     def forward(
-        self, grids: Tensor, boxes: list[Tensor], pairs: list[Tensor]
+        self, grids: Tensor, boxes: Tensor, pairs: Tensor, counts: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The cosine of every region with every name, and of every pair with every predicate."""
-        regions, relations = zip(*map(self.visual, grids, boxes, pairs, strict=True), strict=True)
+        regions, relations = self.visual(grids, boxes, pairs, counts)
         names, predicates = self.embed_labels()
         with torch.autocast(grids.device.type, enabled=False):
-            return torch.cat(regions) @ names.T, torch.cat(relations) @ predicates.T
+            return regions @ names.T, relations @ predicates.T

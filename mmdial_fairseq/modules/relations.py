@@ -1,11 +1,13 @@
 """The two halves of DualVD's visual relationship encoder. Both give unit vectors in one space.
 
-Shapes: N regions of an image, P pairs of them, L labels, E the embedding's width.
+Shapes: B images, N regions in all, P pairs of them, L labels, E the embedding's width.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
+
+from mmdial_fairseq.modules.transformer.packing import Packing
 
 GEOMETRY_WIDTH = 14
 
@@ -27,15 +29,22 @@ class RegionEmbedder(nn.Module):
         )
         self.relation = nn.Linear(hidden, width)
 
-    def forward(self, grid: Tensor, boxes: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
-        """One image's regions (N, E), which serve as x^s and x^o, and its pairs' x^r (P, E).
+    def forward(
+        self, grids: Tensor, boxes: Tensor, pairs: Tensor, counts: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The regions (N, E), which serve as x^s and x^o, and the pairs' x^r (P, E).
 
-        grid: (rows, columns, D). boxes: (N, 4), as fractions. pairs: (P, 2), subject first.
+        grids: (B, rows, columns, D). boxes: (N, 4), as fractions. pairs: (P, 2), rows of `boxes`
+        with the subject first. counts: (B, 2), how many boxes and pairs each image has in turn.
         """
         subjects, objects = pairs.unbind(1)
-        cells = self.cells(grid.type_as(self.entity.weight))
-        regions = self.activate(pool_boxes(cells, boxes))
-        unions = self.activate(pool_boxes(cells, union_boxes(boxes[subjects], boxes[objects])))
+        cells = self.cells(grids.type_as(self.entity.weight))
+
+        def pool(boxes: Tensor, packing: Packing) -> Tensor:
+            return self.activate(pool_boxes(cells, packing.pad(boxes))[packing.row, packing.column])
+
+        regions = pool(boxes, Packing(counts[:, 0]))
+        unions = pool(union_boxes(boxes[subjects], boxes[objects]), Packing(counts[:, 1]))
         joined = (
             self.as_subject(regions)[subjects]
             + self.as_object(regions)[objects]
@@ -56,7 +65,8 @@ class LabelEmbedder(nn.Module):
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         """(L, E) from tokens (L, T), padded on the right."""
-        states, _ = self.gru(self.words(tokens))
+        with torch.autocast("cuda", enabled=False):  # it would mean float16, with no loss scaling
+            states, _ = self.gru(self.words(tokens))
         last = states[torch.arange(len(tokens), device=tokens.device), lengths - 1]
         return normalize(last.float(), dim=1)
 
@@ -85,11 +95,12 @@ def pool_boxes(grid: Tensor, boxes: Tensor) -> Tensor:
     """The mean of the cells under each box, weighted by how much of each it covers.
 
     grid: (rows, columns, D). boxes: (N, 4), x1 y1 x2 y2 as fractions of the image. Gives (N, D).
+    All three may begin with an axis of images.
     """
     x1, y1, x2, y2 = boxes.float().unbind(-1)
-    rows, columns = _coverage(y1, y2, grid.shape[0]), _coverage(x1, x2, grid.shape[1])
-    weights = rows.unsqueeze(2) * columns.unsqueeze(1)
-    return weights.flatten(1).type_as(grid) @ grid.flatten(0, 1)
+    rows, columns = _coverage(y1, y2, grid.size(-3)), _coverage(x1, x2, grid.size(-2))
+    weights = rows.unsqueeze(-1) * columns.unsqueeze(-2)
+    return weights.flatten(-2).type_as(grid) @ grid.flatten(-3, -2)
 
 
 def union_boxes(first: Tensor, second: Tensor) -> Tensor:
@@ -97,9 +108,9 @@ def union_boxes(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _coverage(start: Tensor, end: Tensor, cells: int) -> Tensor:
-    """(N, cells), each row summing to 1. A box with no extent takes the cell that it is in."""
-    start = (start * cells).clamp(0, cells - 1e-3).unsqueeze(1)
-    end = (end * cells).unsqueeze(1).maximum(start + 1e-3)
+    """(..., cells), each row summing to 1. A box with no extent takes the cell that it is in."""
+    start = (start * cells).clamp(0, cells - 1e-3).unsqueeze(-1)
+    end = (end * cells).unsqueeze(-1).maximum(start + 1e-3)
     edges = torch.arange(cells, device=start.device)
     overlap = (end.minimum(edges + 1) - start.maximum(edges)).clamp(min=0)
-    return overlap / overlap.sum(1, keepdim=True)
+    return overlap / overlap.sum(-1, keepdim=True)
