@@ -5,10 +5,18 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
+from multiprocessing.context import ForkServerContext
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 _PRELOADED = ["mmdial_fairseq.preload"]
+
+
+def fork_server() -> ForkServerContext:
+    """Its processes begin with fairseq imported, and use one GPU unless they are told otherwise."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_PRELOADED)
+    return context
 
 
 def start(
@@ -23,14 +31,12 @@ def start(
 
     The streams given are redirected to those files; `stdout` and `stderr` may be one file.
     """
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_PRELOADED)
     for path in (stdout, stderr):
         if path:
             path.write_bytes(b"")
     streams = {0: stdin, 1: stdout, 2: stderr}
     words = [str(word) for word in argv]
-    process = context.Process(target=_main, args=(words, streams, dict(os.environ), threads))
+    process = fork_server().Process(target=_main, args=(words, streams, dict(os.environ), threads))
     process.start()
     return process
 
