@@ -76,7 +76,7 @@ class BartBackbone(NativeBackbone):
     def begin(self, encoded: Encoded) -> SearchState:
         state = super().begin(encoded)
         first = encoded.packing.lengths.new_full((len(state.ancestry), 1), self._before_start)
-        self.step(state, first)
+        self.decoder.advance(first, state)
         return state
 
     @torch.no_grad()

@@ -104,6 +104,10 @@ class Decoder(nn.Module):
 
     def step(self, tokens: Tensor, state: SearchState) -> Tensor:
         """The logits (B * R, V) that follow each beam's latest token (B, R)."""
+        return self.output(self.advance(tokens, state))
+
+    def advance(self, tokens: Tensor, state: SearchState) -> Tensor:
+        """The states (B * R, D) after those tokens."""
         count, beams = tokens.shape
         own = torch.full((beams, beams), -math.inf, device=tokens.device).fill_diagonal_(0)
         before = state.ancestry.expand(count, beams, -1)
@@ -116,7 +120,7 @@ class Decoder(nn.Module):
                 partial(_step_to_source, layer.source, state, number),
             )
         state.steps += 1
-        return self.output(self.norm(x))
+        return self.norm(x)
 
     def _embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         return self.dropout(self.words(tokens) + self.positions(positions))
