@@ -101,12 +101,11 @@ class BeamSearch:
         prefix_tokens: Tensor | None = None,
         constraints: Tensor | None = None,
     ) -> list[list[ScoredTokens]]:
-        rules, device = (
-            self._rules(source["src_lengths"], prefix_tokens),
-            source["src_tokens"].device,
-        )
+        device = source["src_tokens"].device
+        rules = self._rules(source["src_lengths"], prefix_tokens)
         backbones = [model.backbone for model in self.models]
         states = [backbone.begin(backbone.encode(**source)) for backbone in backbones]
+        constraints = None if constraints is None else constraints.cpu()  # read one by one
         self.search_strategy.init_constraints(constraints, self.beams)
         chooser = chooser_for(self.search_strategy, self.beams)
         groups, room = chooser.groups, self.beams // chooser.groups
@@ -136,11 +135,8 @@ class BeamSearch:
             if not len(rows := _close_gaps(hopeful.any(1))):
                 break
             kept = torch.from_numpy(rows) if len(rows) < len(contexts) else None
-            contexts, totals = (
-                contexts[rows],
-                np.where(np.tile(hopeful, room), totals, -math.inf)[rows],
-            )
-            places = rows[:, None], going[rows]
+            totals = np.where(np.tile(hopeful, room), totals, -math.inf)[rows]
+            contexts, places = contexts[rows], (rows[:, None], going[rows])
             tokens, log_probs = tokens[places], log_probs[places]
             if kept is not None:
                 self.search_strategy.prune_sentences(kept)
@@ -150,12 +146,12 @@ class BeamSearch:
         return list(map(self._hypotheses, finished.best))
 
     def _rules(self, source_lengths: Tensor, prefix: Tensor | None) -> Rules:
-        shortest = longest = source_lengths.numpy(force=True)
+        shortest = longest = source_lengths.cpu().numpy()
         if not self.match_source_len:
             longest = (self.max_len_a * longest + self.max_len_b).astype(np.int64)
             shortest = np.full_like(longest, self.min_len)
         longest = longest.clip(max=min(model.max_positions()[1] for model in self.models) - 1)
-        opening = None if prefix is None else prefix.numpy(force=True)
+        opening = None if prefix is None else prefix.cpu().numpy()
         return Rules(self.dictionary, shortest, longest, opening, self.no_repeat_ngram_size)
 
     def _next(self, tokens: Tensor, states: list[Any]) -> tuple[Tensor, Tensor]:

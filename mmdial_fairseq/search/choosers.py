@@ -1,4 +1,4 @@
-"""How a step chooses among the continuations of its beams. The results are fairseq's strategies'.
+"""How a step chooses among the continuations of its beams, as fairseq's strategies do.
 
 Shapes: B contexts, R beams each (one at the first step), C candidates each, V tokens.
 """
@@ -36,10 +36,10 @@ class Choices(NamedTuple):
 class Chooser(ABC):
     """It serves one search. Beam r belongs to group r % groups, and each group ends by itself."""
 
-    groups = 1
-
     def __init__(self, strategy: strategies.Search, beams: int) -> None:
         self.strategy, self.beams = strategy, beams
+        sampling = isinstance(strategy, strategies.Sampling)
+        self.groups: int = beams if sampling else getattr(strategy, "num_groups", 1)
 
     @abstractmethod
     def choose(self, step: Step) -> Choices: ...
@@ -65,10 +65,6 @@ class Best(Chooser):
 
 
 class Samples(Chooser):
-    def __init__(self, strategy: strategies.Sampling, beams: int) -> None:
-        super().__init__(strategy, beams)
-        self.groups = beams
-
     def choose(self, step: Step) -> Choices:
         shape = len(step.totals), self.beams
         logits = step.logits.expand(*shape, -1).flatten(0, 1)
@@ -100,9 +96,7 @@ class DiverseSiblings(Chooser):
 class DiverseGroups(Chooser):
     """A token that an earlier group has just taken loses more, the more the two have shared."""
 
-    def __init__(self, strategy: strategies.DiverseBeamSearch, beams: int) -> None:
-        super().__init__(strategy, beams)
-        self.groups = strategy.num_groups
+    shared: np.ndarray  # for each context: how many tokens each two groups have had in common
 
     def choose(self, step: Step) -> Choices:
         weight, room = self.strategy.diversity_strength, self.beams // self.groups

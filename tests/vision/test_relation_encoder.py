@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mmdial_fairseq.checkpoint.loading import load_checkpoint
 from mmdial_fairseq.data.features import FeatureFile
 from mmdial_fairseq.data.relation_dataset import UNKNOWN, Labels, RelationDataset
 from mmdial_fairseq.data.scene_graphs import SceneGraph, read_scene_graphs
@@ -70,6 +71,32 @@ def test_extract_stores_the_encoder_s_embedding_of_every_pair(
     )
     with pytest.raises(InputError, match="--grid-size 96"):
         mmdial("extract", scene_graphs / "images", "--out b.h5 --grid-size 64", *flags, checkpoint)
+
+
+@torch.no_grad()
+def test_a_batch_of_uneven_images_scores_as_each_does_alone(scene_graphs):
+    (model,), _ = load_checkpoint(scene_graphs / "checkpoint_last.pt", cpu=True)
+    graphs = []
+    for image, count in enumerate((3, 1, 6, 2), 1):
+        boxes = np.sort(np.random.default_rng(image).random((count, 2, 2), np.float32), 1)
+        pairs = np.array([[0, other] for other in range(1, count)], int).reshape(-1, 2)
+        graphs.append(
+            SceneGraph(image, boxes.reshape(-1, 4), ["a"] * count, pairs, ["b"] * len(pairs))
+        )
+    grids = FeatureFile.open(scene_graphs / "grids.h5")
+    dataset = RelationDataset(graphs, grids, model.labels, 1, training=False)
+
+    def scores(*indices):
+        return model(**dataset.collater([dataset[index] for index in indices])["net_input"])
+
+    alone = tuple(map(torch.cat, zip(*map(scores, range(4)), strict=True)))
+    torch.testing.assert_close(scores(*range(4)), alone)
+    encoder = Relations(scene_graphs / "checkpoint_last.pt", cpu=True)
+    assert encoder.embed(torch.tensor(grids.read(np.array([0]))[0]), torch.zeros(0, 4)).shape == (
+        0,
+        0,
+        32,
+    )
 
 
 def test_unknown_pairs_are_unlabelled_and_redrawn_only_in_training(scene_graphs):
