@@ -28,10 +28,11 @@ TRAINING = """--user-dir mmdial_fairseq --task visdial --criterion dualvd_rankin
     --optimizer adam --adam-betas '(0.9, 0.98)' --lr 0.005 --batch-size 32 --max-epoch 7
     --best-checkpoint-metric mrr --maximize-best-checkpoint-metric
     --no-epoch-checkpoints --num-workers 0 --log-format simple"""
-WRITING = """--user-dir mmdial_fairseq --task visdial --arch fine_visual --read-captions
-    --size small --encoder-embed-dim 48 --encoder-ffn-embed-dim 96 --decoder-layers 1 --dropout 0
-    --optimizer adam --lr 3e-3 --lr-scheduler inverse_sqrt --warmup-updates 100 --clip-norm 1
-    --batch-size 32 --max-update 1100 --precision fp32
+WRITING = """--user-dir mmdial_fairseq --task visdial --arch fine_visual --max-src-sent 3
+    --size small --encoder-embed-dim 32 --encoder-ffn-embed-dim 64 --decoder-layers 1
+    --encoder-normalize-before --decoder-normalize-before --dropout 0 --precision fp32
+    --optimizer adam --adam-betas '(0.9, 0.98)' --lr 0.005 --clip-norm 1 --batch-size 64
+    --lr-scheduler polynomial_decay --warmup-updates 50 --total-num-update 2200 --max-update 2200
     --no-epoch-checkpoints --num-workers 0 --log-format simple"""
 
 
@@ -88,7 +89,7 @@ def run_demo(directory: Path) -> None:
         rows.append([name, *(f"{share:.0%}" for share in shares.values())])
     written = [row for _, row in read_jsonl(directory / "written.jsonl")]
     shares = written_accuracy(written)
-    rows.append(["FineVisual (writes; no relations)", *(f"{x:.0%}" for x in shares.values())])
+    rows.append(["FineVisual (writes; objects only)", *(f"{x:.0%}" for x in shares.values())])
     notes = [
         f"The share of {SIZES['test']} test questions of each kind that were answered correctly; "
         "guessing gets about 25%. The data is generated.",

@@ -109,7 +109,7 @@ def test_explain_shows_the_object_relation_and_caption_that_a_question_is_about(
 def test_written_answers_are_right_about_what_the_generator_sees(demo):
     rows = list(read_nbest(demo / "written.jsonl").values())
     for kind, accuracy in written_accuracy(rows).items():
-        assert accuracy < 0.55 if kind == "relations" else accuracy > 0.8, kind
+        assert accuracy > 0.8 if kind in ("objects", "history") else accuracy < 0.55, kind
     path = demo / "fine_visual/checkpoint_best.pt"
     report = json.loads(run("mmdial grounding", demo / "data", "--json --path", path).out)
     assert report["intervals"]["nll_gain"][0] > 0.1
