@@ -229,9 +229,11 @@ def test_the_top_of_the_best_blocks_is_the_top_of_all(size, beams, seed):
         ("1,0,1", True, 0, "--discriminator"),
         ("1,1,1", True, 2, "expected 4"),
         ("a,b,c", True, 1, "expected 3"),
-        ("1,-1,1", True, 1, "negative"),
-        ("nan,1,1", True, 1, "negative"),
-        ("0,0,0", True, 1, "above 0"),
+        ("2,-1,1", True, 1, [0.5, -0.25, 0.25]),
+        ("3,1", True, 0, [0.75, 0.25, 0]),
+        ("3,1", False, 1, [0.75, 0, 0.25]),
+        ("nan,1,1", True, 1, "finite"),
+        ("0,0,0", True, 1, "must not be 0"),
     ],
 )
 def test_weights(text, backward, discriminators, expected):
