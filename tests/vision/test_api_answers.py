@@ -126,3 +126,11 @@ def test_the_manual_s_example_runs(trained):
     with inside(trained):
         exec(blocks("python-api.md", "python")[1], names)
     assert sum(answer.probability for answer in names["answers"]) == pytest.approx(1)
+
+
+def test_an_exported_dualvd_carries_its_relation_encoder(trained, model, tmp_path):
+    run("mmdial export", tmp_path / "a", "--path", trained / "dualvd/checkpoint_best.pt")
+    folder = (tmp_path / "a").rename(tmp_path / "moved")
+    assert str(trained / "relations.pt") not in (folder / "model.json").read_text()
+    asked = "is it red", ANSWERS, trained / "photo.jpg"
+    assert mmdial_fairseq.load(folder, precision="fp32").rank(*asked) == model.rank(*asked)
