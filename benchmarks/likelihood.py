@@ -5,6 +5,7 @@ python -m benchmarks.likelihood [VAL.json]
 The baseline is the same model at the same precision, on batches of one round's pairs.
 """
 
+import json
 import os
 import sys
 import tempfile
@@ -20,13 +21,13 @@ from mmdial_fairseq.data.dataset import on_device_of
 from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.data.visdial.turns import rounds_of
 
-PAIRED_ROUNDS = 20
+DIALOGS, PAIRED_ROUNDS = 20, 15
 
 
 def pair_rate(data: Path, path: Path, precision: str) -> float:
     (model,), task = load_checkpoint(path, data=data, precision=precision)
-    task.load_dataset("train")
-    dataset = task.dataset("train")
+    task.load_dataset("valid")
+    dataset = task.dataset("valid")
     rounds, tokenizer = rounds_of(dataset.turns), dataset.turns.tokenizer
     chosen = np.random.default_rng(0).permutation(len(dataset))[:PAIRED_ROUNDS]
     start = time.perf_counter()
@@ -50,6 +51,10 @@ def rows(dialogs: Path | None = None) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         data, path = Path(folder, "data"), Path(folder, "checkpoint_last.pt")
         command(f"mmdial prepare visdial {dialogs} {data} --split train --min-count 1")
+        document = json.loads(dialogs.read_bytes())
+        del document["data"]["dialogs"][DIALOGS:]
+        Path(folder, "some.json").write_text(json.dumps(document))
+        command(f"mmdial prepare visdial {folder}/some.json {data} --split valid")
         command(
             f"fairseq-train {data} --user-dir mmdial_fairseq --task visdial --arch no_visual "
             "--optimizer adam --lr 1e-5 --batch-size 8 --max-update 1 --disable-validation "
@@ -57,7 +62,7 @@ def rows(dialogs: Path | None = None) -> list[Row]:
         )
         for precision in PRECISIONS:
             done = command(
-                f"mmdial rank {data} --path {path} --split train --precision {precision} "
+                f"mmdial rank {data} --path {path} --split valid --precision {precision} "
                 f"--out {folder}/ranks.json"
             )
             rate = Path(folder, "ranks.json").read_text().count("ranks") / done.between(
