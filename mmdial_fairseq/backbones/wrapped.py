@@ -99,8 +99,7 @@ class T5Backbone(WrappedBackbone):
         return CachedSearch(None, mask, context)
 
     def advance(self, state: CachedSearch, tokens: Tensor) -> Any:
-        cached = {"past_key_values": state.cache, "use_cache": True}
-        return self._read(tokens, state.context, state.mask, **cached)
+        return self._read(tokens, state.context, state.mask, cache=state.cache, use_cache=True)
 
     def _read(self, tokens: Tensor, context: Tensor, mask: Tensor, **options: Any) -> Any:
         return self.body.decoder(
@@ -129,7 +128,7 @@ class CausalBackbone(WrappedBackbone):
 
     def advance(self, state: CachedSearch, tokens: Tensor) -> Any:
         positions, state.mask = state.mask.sum(1, True), F.pad(state.mask, (0, 1), value=True)
-        cached = {"past_key_values": state.cache, "use_cache": True}
+        cached = {"cache": state.cache, "use_cache": True}
         return self.body(tokens, attention_mask=state.mask, position_ids=positions, **cached)
 
 

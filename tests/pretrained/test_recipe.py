@@ -64,8 +64,8 @@ def test_the_readme_goes_from_a_csv_file_to_a_chat(tiny, tmp_path, monkeypatch):
         if line.startswith("fairseq-train"):
             line += f" --pretrained {tiny / 'llama'} --lr 3e-2 --max-update 60 --batch-size 16"
             line += " --num-workers 0 --save-interval 99"
-        printed = run(line, stdin="/as Joey\nHi, Joey.\n").out
-    assert printed == "Joey> How you doin?\n"
+        done = run(line, "--min-len 1" * ("export" in line), stdin="/as Joey\nHi, Joey.\n")
+    assert (done.out, done.err) == ("Joey> How you doin?\n", "")
 
 
 def test_the_anti_language_model_reranks(tiny, small, tmp_path, monkeypatch):
