@@ -63,7 +63,7 @@ class WrappedBackbone(Backbone[CachedSearch]):
 
     def step(self, state: CachedSearch, tokens: Tensor) -> Tensor:
         output = self.advance(state, tokens.reshape(-1, 1))
-        state.cache = output.past_key_values
+        state.cache = output.cache
         return self.logits(output.last_hidden_state[:, 0])
 
     @abstractmethod
@@ -123,7 +123,7 @@ class CausalBackbone(WrappedBackbone):
 
     def begin(self, encoded: Encoded) -> CachedSearch:
         context, mask = _padded(encoded)
-        cache = self.body(inputs_embeds=context, use_cache=True).past_key_values
+        cache = self.body(inputs_embeds=context, use_cache=True).cache
         return CachedSearch(cache, mask, context[:, :0])
 
     def advance(self, state: CachedSearch, tokens: Tensor) -> Any:
