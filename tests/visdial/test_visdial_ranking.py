@@ -237,7 +237,7 @@ def test_grounding_equals_ranking_a_split_whose_input_was_swapped_in_the_files(t
             }
             questions.append(changed(question, **change[swapped]))
     truth = [turn["options"].index(turn["answer"]) for dialog in pair for turn in dialog["rounds"]]
-    ranked = Answerer([model], task, Extractors()).rank_batch(questions)
+    ranked = Answerer([model], task, Extractors(), {}).rank_batch(questions)
     ranks = [1 + [a.index for a in each].index(t) for each, t in zip(ranked, truth, strict=True)]
 
     own, falls = visdial_grounding([model], task, "train", batch_size=2)
