@@ -32,6 +32,7 @@ def test_from_chat_logs_to_the_table_and_again_with_nothing_to_do(tiny, tmp_path
         "UPDATES": "1",
         "SPLITS": "unseen",
         "SHARDS": "2",
+        "COLUMNS": "200",
     }
     recipe = ("examples/openvidial/photobook.sh", logs, tmp_path / "work", "--num-workers 0")
 
