@@ -21,7 +21,7 @@ from mmdial_fairseq.data.dataset import on_device_of
 from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.data.visdial.turns import rounds_of
 
-DIALOGS, PAIRED_ROUNDS = 20, 15
+DIALOGS, PAIRED_ROUNDS = 145, 15
 
 
 def pair_rate(data: Path, path: Path, precision: str) -> float:

@@ -22,7 +22,7 @@ class Backbone[State](ABC):
     size: int  # of the vocabulary
     pad: int
     start: int  # the id that decoding begins with
-    beams_at_once = 4096  # over all contexts, where memory alone sets a limit
+    beams_at_once = 1600  # over all contexts, where memory alone sets a limit
 
     @abstractmethod
     def encode(self, **source: Any) -> Encoded:
