@@ -1,6 +1,5 @@
 """Choosing MI's weights on N-best lists, for the text metrics or for those of ranking."""
 
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -13,6 +12,7 @@ from mmdial_fairseq.evaluation.predictions import Output, Prediction
 from mmdial_fairseq.metrics.bootstrap import Scores
 from mmdial_fairseq.metrics.ranking import bootstrap_rounds, round_metrics
 from mmdial_fairseq.metrics.text import CandidateMetrics
+from mmdial_fairseq.text.keys import tiebreak_of
 
 GRID_POINTS = 300
 MOVES = (10, 5, 2, 1)  # hundredths of the whole
@@ -101,7 +101,7 @@ class RankedLists(Lists):
                 self.relevance[row, : len(order)] = np.take(reply.relevance, order)
 
     def ordered(self, reply: Prediction) -> list[int]:
-        hashes = [zlib.crc32(each.text.encode(errors="replace")) for each in reply.hypotheses]
+        hashes = [tiebreak_of(each.text) for each in reply.hypotheses]
         return np.argsort(hashes, kind="stable").tolist()
 
     def _by_round(self, weights: np.ndarray, rows: np.ndarray | slice) -> dict[str, np.ndarray]:

@@ -1,6 +1,5 @@
 """Eq. 10 and 11 over candidates that are given, such as VisDial's options."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import batched, islice
@@ -18,6 +17,7 @@ from mmdial_fairseq.scoring.likelihood import log_likelihoods
 from mmdial_fairseq.scoring.nbest import NBestWriter
 from mmdial_fairseq.scoring.ranking import DualVDScorer, Ranking
 from mmdial_fairseq.scoring.reranking import Contexts, Reranker
+from mmdial_fairseq.text.keys import tiebreak_of
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class OptionScorer:
 
 def ranking_of(round: int, hypotheses: Sequence[Hypothesis]) -> Ranking:
     scores = torch.tensor([each.score for each in hypotheses], dtype=torch.float64)
-    tiebreaks = np.array([zlib.crc32(each.text.encode(errors="replace")) for each in hypotheses])
+    tiebreaks = np.array([tiebreak_of(each.text) for each in hypotheses])
     return Ranking(round, scores.log_softmax(0).numpy(), ranks_of(scores.numpy(), tiebreaks), {})
 
 

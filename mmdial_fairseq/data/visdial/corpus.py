@@ -1,6 +1,5 @@
 """Dialogs with their sentences as tokens, and where they lie in a prepared directory."""
 
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.ragged import Ragged, load_array, offsets_of
 from mmdial_fairseq.data.visdial.dialogs import Dialogs
+from mmdial_fairseq.text.keys import tiebreak_of
 from mmdial_fairseq.text.tokenizers import Tokenizer
 
 
@@ -27,7 +27,7 @@ class Corpus:
             words = tokenizer.lookup(tokenizer.split(text)) or [tokenizer.eos]
             tokens += words
             lengths.append(len(words))
-            hashes.append(zlib.crc32(text.encode()))
+            hashes.append(tiebreak_of(text))
         return cls(
             dialogs,
             Ragged(np.array(tokens, np.int32), offsets_of(lengths)),
