@@ -10,7 +10,8 @@ from mmdial_fairseq.runtime.linear import Linear, linear, pack_weights
 
 @pytest.mark.parametrize("shape", [(300, 200), (10, 30, 200), (3, 200), (0, 200)])
 @pytest.mark.parametrize("with_bias", [True, False])
-def test_linear_has_the_values_and_gradients_of_torchs(shape, with_bias):
+def test_linear_has_the_values_and_gradients_of_torchs(shape, with_bias, monkeypatch):
+    monkeypatch.setattr("mmdial_fairseq.runtime.linear.cpu_has", lambda _: True)  # take oneDNN
     torch.manual_seed(0)
     x, weight, bias = (torch.randn(s, requires_grad=True) for s in (shape, (150, 260), (150,)))
     inputs = [x, weight, bias][: 2 + with_bias]

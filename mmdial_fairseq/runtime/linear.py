@@ -16,11 +16,16 @@ _ROUNDED_ZERO = torch.tensor(_ZERO + 0.5)  # casting cuts off, and so rounds aft
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear`. Large float32 products go to oneDNN, which on AMD is twice as fast as MKL."""
+    """`F.linear`, or oneDNN for large float32 products on a CPU with AVX-512.
+
+    MKL leaves AMD's AVX-512 unused, which halves its rate. On other CPUs it is the faster of the
+    two, and by half in the backward pass.
+    """
     if (
         x.device.type == "cpu"
         and x.dtype == weight.dtype == torch.float32
         and x.numel() * len(weight) > _SMALL
+        and cpu_has("avx512_f")
         and has_onednn()
         and not torch.is_autocast_enabled("cpu")
     ):
