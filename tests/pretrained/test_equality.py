@@ -122,3 +122,20 @@ def test_no_image_changes_the_output_at_first(tiny):
     source = batch_of(tokenizer)["net_input"]
     one, other = (model(**source | {"images": {"features": torch.rand(4, 6)}})[0] for _ in "ab")
     assert torch.equal(one, other)
+
+
+def test_images_start_unseen_and_a_step_moves_their_projection_ten_times_as_far(tiny):
+    model, _, tokenizer = started("coarse_visual", tiny / "bart")
+    batch, backbone = batch_of(tokenizer), model.backbone
+    source = batch["net_input"] | {"image_index": torch.zeros(3, 4, dtype=torch.long)}
+    image, other = torch.tensor([[[1.0, -1] * 3], [[1.0] * 6]])
+
+    def loss(features):
+        encoded = backbone.encode(**source | {"images": {"features": features}})
+        return -backbone.log_probs(encoded, batch["target"]).sum()
+
+    assert loss(image) == loss(other)
+    loss(image).backward()
+    torch.optim.Adam(model.parameters(), 1e-4, eps=1e-20).step()
+    moved = model.encoder.fusion.feature_projection(image).abs()
+    torch.testing.assert_close(moved, torch.full_like(moved, 10 * 1e-4 * 6))

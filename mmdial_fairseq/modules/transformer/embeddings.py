@@ -55,16 +55,25 @@ class Positions(nn.Module):
 class VisualProjection(nn.Module):
     """Normalises visual features and brings them to the model's width. Zeros stay zeros."""
 
+    gain: Tensor | None
+
     def __init__(self, features: int, width: int) -> None:
         super().__init__()
         self.projection = Linear(features, width, bias=False)
         nn.init.normal_(self.projection.weight, std=features**-0.5)
+        self.register_buffer("gain", None)
+
+    def start_at_zero(self, gain: float) -> None:
+        """The output is multiplied by `gain`, so under Adam it learns that many times as fast."""
+        nn.init.zeros_(self.projection.weight)
+        self.gain = torch.tensor(gain)
 
     def forward(self, features: Tensor) -> Tensor:
         features = features.float()
         norm = torch.linalg.vector_norm(features, dim=-1, keepdim=True).clamp(min=1e-20)
         unit = features * (features.size(-1) ** 0.5 / norm)
-        return self.projection(unit.to(self.projection.weight.dtype))
+        projected = self.projection(unit.to(self.projection.weight.dtype))
+        return projected if self.gain is None else projected * self.gain
 
 
 def is_present(features: Tensor) -> Tensor:

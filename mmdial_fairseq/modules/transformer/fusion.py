@@ -90,6 +90,8 @@ class CoarseFusion(Fusion):
         count, turns, _ = projected.shape
         rows = torch.arange(count, device=projected.device)[:, None] * turns + text.turn
         own_image = nn.functional.embedding(rows, projected.flatten(0, 1))  # (B, S, D)
+        if (gain := self.feature_projection.gain) is not None:
+            own_image = own_image / gain  # so that it cannot drown out pretrained words
         return [
             Segment(text.vectors + own_image * text.is_word[..., None], text.mask),  # Eq. 3, 4
             Segment(projected[:, :1] + self.current_position.repeated(count), present[:, :1]),

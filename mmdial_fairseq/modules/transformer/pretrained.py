@@ -11,6 +11,9 @@ from mmdial_fairseq.modules.transformer.fusion import Fusion, Segment, TurnPosit
 from mmdial_fairseq.modules.transformer.layers import StackSize
 from mmdial_fairseq.modules.transformer.packing import Packing
 
+# At the learning rates that pretrained layers can bear, a new projection would barely move.
+VISUAL_GAIN = 10.0
+
 
 class PretrainedInput(FusingEncoder):
     """The input of a model that has its own layers and positions.
@@ -28,7 +31,7 @@ class PretrainedInput(FusingEncoder):
         nn.init.zeros_(self.turn_positions.weight)
         for part in fusion.modules():
             if isinstance(part, VisualProjection):
-                nn.init.zeros_(part.projection.weight)
+                part.start_at_zero(VISUAL_GAIN)
 
     def measure_words(self) -> None:
         self.scale.copy_(self.words.weight.detach().std())
