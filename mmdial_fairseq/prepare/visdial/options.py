@@ -37,12 +37,15 @@ def with_built_options(dialogs: Dialogs, count: int, seed: int) -> Dialogs:
     count = min(count, len(pool))
     uses = Counter(answer for answer in answers if answer != UNKNOWN)
     popular = [answer for answer, _ in uses.most_common(int(POPULAR_SHARE * count))]
+    # Half of all answers are popular ones, which must not use up the places of the plausible.
+    is_rare = ~np.isin(answers, [UNKNOWN, *popular])
+    rare, nearest = np.compress(is_rare, answers).tolist(), np.cumsum(is_rare).tolist()
     reach = int(PLAUSIBLE_SHARE * count / 2)
     starts, pool = random.integers(len(pool), size=len(rounds)), pool * 2
 
     options = np.empty((len(rounds), count), np.int32)
     for place, turn in enumerate(rounds):
-        plausible = answers[max(0, place - reach) : place + reach + 1]
+        plausible = rare[max(0, nearest[place] - reach) : nearest[place] + reach]
         chosen = dict.fromkeys(
             [answers[place], *plausible, *popular, *pool[starts[place] : starts[place] + count]]
         )
