@@ -22,6 +22,7 @@ from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
 from mmdial_fairseq.data.visdial.corpus import Corpus, load_corpus, load_vectors
 from mmdial_fairseq.data.visdial.dataset import Limits, VisDialDataset
 from mmdial_fairseq.data.visdial.dialogs import UNKNOWN, Dialogs
+from mmdial_fairseq.data.visdial.negatives import InBatchDataset
 from mmdial_fairseq.data.visdial.regions import RegionFiles, split_regions
 from mmdial_fairseq.data.visdial.turns import Scenes, dialog_turns, image_stores, rounds_of
 from mmdial_fairseq.errors import InputError
@@ -54,7 +55,7 @@ class VisDialConfig(ReplyConfig):
         False, "train on just the rounds that have dense annotations, to fine-tune on them"
     )
     in_batch_negatives: bool = option(
-        False, "train a DualVD against the batch's other true answers, and not against the options"
+        False, "train a DualVD on batches of like questions, against their answers and popular ones"
     )
     dualvd: str | None = option(None, "DualVD checkpoints to rerank with, as a.pt or a.pt:b.pt")
 
@@ -124,13 +125,15 @@ class VisDialTask(ReplyTask):
         if self.inputs.tokenizer.vocabulary.pretrained:
             corpus = Corpus.encode(dialogs, self.inputs.tokenizer)
         regions = self._regions(split, dialogs, *self.inputs.models)
-        dataset = VisDialDataset(corpus, regions.read, dialogs.asked(), *self.limits())
+        in_batch = self.cfg.in_batch_negatives and self.trains_on(split)
+        kind = InBatchDataset if in_batch else VisDialDataset
+        dataset = kind(corpus, regions.read, dialogs.asked(), *self.limits())
         if self.mode is not Mode.GENERATE:
             dataset = replace(dataset, rounds=self._answered(split, dialogs))
         if self.trains_on(split):
-            in_batch = self.cfg.in_batch_negatives
-            dataset = replace(dataset, shuffle_seed=self.cfg.seed, in_batch_negatives=in_batch)
-        logger.info(f"{split}: {len(dataset.rounds):,} questions in {len(dataset):,} dialogs")
+            dataset = replace(dataset, shuffle_seed=self.cfg.seed)
+        counts = len(dataset.rounds), len(np.unique(dataset.dialogs))
+        logger.info("{}: {:,} questions in {:,} dialogs".format(split, *counts))
         self.datasets[split] = dataset
 
     def _answered(self, split: str, dialogs: Dialogs) -> np.ndarray:

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import mmdial_fairseq
 from mmdial_fairseq.checkpoint.loading import load_checkpoint
+from mmdial_fairseq.compat.commands import Mode
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.hub import Question
 from mmdial_fairseq.scoring.likelihood import log_likelihoods
@@ -27,7 +28,7 @@ from tests.openvidial.helpers import (
     tiny_model,
 )
 from tests.symbols import EOS
-from tests.visdial.uneven import TINY, make_dialogs, prepare, textbook_metrics
+from tests.visdial.uneven import TINY, build, make_dialogs, prepare, textbook_metrics
 
 TASK = "--task visdial --precision fp32 --num-workers 0 --log-format json"
 TRAIN = f"{TASK} {ENCODER} --optimizer adam --lr 1e-2 --batch-size 8 --max-update 4"
@@ -38,7 +39,7 @@ ARCHS = ("fine_visual", "coarse_visual", "backward_text", "coarse_discriminator"
 
 @pytest.fixture(scope="module")
 def models(once, uneven):
-    def build(folder):
+    def train(folder):
         for arch in ARCHS:
             run(
                 "fairseq-train",
@@ -49,7 +50,7 @@ def models(once, uneven):
                 folder / arch,
             )
 
-    folder = once("visdial-generators", build)
+    folder = once("visdial-generators", train)
     return {arch: folder / arch / "checkpoint_last.pt" for arch in ARCHS}
 
 
@@ -292,7 +293,7 @@ def test_a_short_history_is_the_whole_of_a_dialog_that_was_cut(uneven):
 
 
 def test_in_batch_negatives_are_the_batchs_true_answers(uneven, tmp_path):
-    flags = "--arch dualvd_glcap --in-batch-negatives --batch-size 7 --max-update 1 --lr 0"
+    flags = "--arch dualvd_glcap --in-batch-negatives --batch-size 99 --max-update 1 --lr 0"
     trained = run("fairseq-train", uneven / "data", TINY, flags, "--dropout 0 --save-dir", tmp_path)
     model, dialogs = (
         mmdial_fairseq.load(tmp_path / "checkpoint_last.pt", precision="fp32"),
@@ -307,3 +308,29 @@ def test_in_batch_negatives_are_the_batchs_true_answers(uneven, tmp_path):
         if found.text == turn["answer"]
     ]
     assert trained.last("train_loss") == pytest.approx(np.mean(bits), abs=2e-3)
+
+
+def test_a_batch_has_like_questions_the_popular_answers_and_each_round_once(tmp_path):
+    topics = ("a cat", "big dog", "is red", "near the", "the yes")
+    dialogs = make_dialogs(8)
+    for number, dialog in enumerate(dialogs):
+        dialog["rounds"] = [
+            {"question": topic, "answer": "no" if n else f"{topic} {number}", "options": []}
+            for n in range(20)
+            for topic in topics
+        ]
+    task, model = build(prepare(tmp_path, dialogs), "dualvd_glcap", in_batch_negatives=True)
+    task.mode, task.inputs.models = Mode.TRAIN, [model]
+    task.load_dataset("train")
+    dataset = task.dataset("train")
+    text, asked = dataset.corpus.dialogs.text, dataset.corpus.dialogs.questions
+
+    order = dataset.ordered_indices()
+    dataset.set_epoch(2)
+
+    assert sorted(order) == list(range(800)) and (order != dataset.ordered_indices()).any()
+    batches = [dataset.collater(dataset.__getitems__(part)) for part in order.reshape(-1, 20)]
+    commonest = [max(Counter(map(text, asked[each["id"]])).values()) for each in batches]
+    assert 12 < np.mean(commonest) < 17  # about 6.5 at random
+    always = set.intersection(*({*map(text, each["answer_ids"].tolist())} for each in batches))
+    assert len(always) == 30 and "no" in always

@@ -29,7 +29,7 @@ class Example:
 
 class Batch(TypedDict):
     id: Tensor  # (Q,) the rounds
-    nsentences: int  # dialogs, which is what --batch-size counts
+    nsentences: int  # samples, which is what --batch-size counts
     ntokens: int
     net_input: DialogInputs
     answer_ids: Tensor  # (A,) the sentences that are options
@@ -45,8 +45,9 @@ def collate(
     corpus: Corpus,
     max_length: int,
     max_turns: int = 0,
-    in_batch_negatives: bool = False,
+    shared: NDArray[np.int64] | None = None,
 ) -> Batch:
+    """With `shared`, every round's options are those sentences and the batch's true answers."""
     dialogs = corpus.dialogs
     rounds = np.concatenate([example.rounds for example in examples])
     option_ids, mask = dialogs.options.padded(rounds)
@@ -54,10 +55,10 @@ def collate(
         dialogs.truth[rounds],
         dialogs.relevance.padded(rounds, width=mask.shape[1])[0],
     )
-    if in_batch_negatives:  # every round's options are the batch's true answers, each text once
-        said = dialogs.answers[rounds]
-        _, first, truth = np.unique(corpus.tiebreaks[said], return_index=True, return_inverse=True)
-        option_ids = np.tile(said[first], (len(rounds), 1))
+    if shared is not None:
+        said = np.append(dialogs.answers[rounds], shared)
+        _, first, places = np.unique(corpus.tiebreaks[said], return_index=True, return_inverse=True)
+        option_ids, truth = np.tile(said[first], (len(rounds), 1)), places[: len(rounds)]
         mask, relevance = np.ones(option_ids.shape, bool), np.zeros(option_ids.shape, np.float32)
     answer_ids = np.unique(option_ids[mask])
     answers = prefix_tree(*corpus.tokens.padded(answer_ids, limit=max_length))

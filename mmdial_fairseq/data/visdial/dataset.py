@@ -32,18 +32,22 @@ class VisDialDataset(SizedDataset):
     max_captions: int
     max_sentence_len: int
     max_src_sent: int = 0
-    in_batch_negatives: bool = False
     shuffle_seed: int | None = None
     epoch: int = 1
 
     def __post_init__(self) -> None:
         owners = self.corpus.dialogs.dialog_of(self.rounds)
-        self.dialogs, starts = np.unique(owners, return_index=True)  # by sample
+        starts = self.sample_starts(owners)
+        self.dialogs = owners[starts]  # by sample
         self._bounds = np.append(starts, len(self.rounds))
         # --max-tokens counts options, which decide a batch's cost.
         self.sizes = np.diff(
             offsets_of(self.corpus.dialogs.options.lengths(self.rounds))[self._bounds]
         )
+
+    def sample_starts(self, owners: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Given each round's dialog, the places of the rounds that begin a sample."""
+        return np.unique(owners, return_index=True)[1]
 
     def __getitem__(self, index: int) -> Example:
         return self.__getitems__([index])[0]
@@ -69,8 +73,10 @@ class VisDialDataset(SizedDataset):
         return self.rounds[self._bounds[index] : self._bounds[index + 1]]
 
     def collater(self, samples: list[Example]) -> Batch | dict[str, Any]:
-        limits = self.max_sentence_len, self.max_src_sent
-        return collate(samples, self.corpus, *limits, self.in_batch_negatives) if samples else {}
+        return self.batch(samples) if samples else {}
+
+    def batch(self, samples: list[Example]) -> Batch:
+        return collate(samples, self.corpus, self.max_sentence_len, self.max_src_sent)
 
     @property
     def can_reuse_epoch_itr_across_epochs(self) -> bool:
