@@ -19,7 +19,8 @@ once() { # OUTPUT COMMAND... runs the command unless WORK/OUTPUT is there
 prepare() {
     python3 "$here/hold_out.py" "$train" "$HELD" "$work/rest.json" "$work/held.json"
     mmdial prepare visdial "$work/rest.json" "$work/data" --split train --min-count 3
-    mmdial prepare visdial "$work/held.json" "$work/data" --split held
+    python "$here/near_options.py" "$work/held.json" "$work/rest.json" "$work/near.json"
+    mmdial prepare visdial "$work/near.json" "$work/data" --split held
     mmdial prepare visdial "$val" "$work/data" --split valid --dense "$dense"
 }
 
@@ -33,15 +34,15 @@ train() { # NAME UPDATES FLAGS...
 once prepare.log prepare
 train generator 1560 --arch no_visual --size small --max-src-sent 3 --batch-size 64 --lr 2e-3 --dropout 0.2
 train backward 1560 --arch backward_text --size small --batch-size 64 --lr 2e-3 --dropout 0.2
-# In-batch negatives hide how common an answer is, so its MRR alone cannot choose a checkpoint.
-train dualvd 550 --arch dualvd_glcap --pretrained "$ENCODER" --hidden-dim 384 --dropout 0.1 \
-    --criterion dualvd_ranking --in-batch-negatives --max-src-sent 3 --batch-size 6 --lr 2e-4 \
+train dualvd 516 --arch dualvd_glcap --pretrained "$ENCODER" --hidden-dim 384 --dropout 0.1 \
+    --criterion dualvd_ranking --in-batch-negatives --max-src-sent 3 --batch-size 64 --lr 2e-4 \
     --disable-validation
 
 for split in held valid; do
     once "$split.log" mmdial rank "$work/data" --split $split --path "$work/generator/checkpoint_best.pt" \
         --backward-model "$work/backward/checkpoint_best.pt" --dualvd "$work/dualvd/checkpoint_last.pt" \
-        --mi-terms length,frequency --nbest-out "$work/$split.jsonl" --out "$work/$split.equal-weights.json"
+        --user-dir "$here/answerer_terms" --mi-terms length,frequency,verbosity,echo,marks,reuse,caption \
+        --nbest-out "$work/$split.jsonl" --out "$work/$split.equal-weights.json"
 done
 mmdial tune "$work/held.jsonl" --metric mrr --test "$work/valid.jsonl"
 python3 "$here/rate_by_rule.py" "$work/held.jsonl" "$work/held.rated.jsonl"
