@@ -8,8 +8,10 @@
 set -euo pipefail
 logs=${1:?usage: $0 LOGS WORK} work=${2:?} more=("${@:3}")
 : "${GENERATOR:=facebook/bart-base}" "${ENCODER:=sentence-transformers/all-MiniLM-L6-v2}"
-: "${BACKBONE:=google/siglip-base-patch16-224}" "${UPDATES:=1500}" "${SPLITS:=test unseen}"
-: "${DETECTOR:=facebook/detr-resnet-50}" "${PROMPTED:=HuggingFaceTB/SmolVLM-256M-Instruct}" "${SHARDS:=20}"
+: "${BACKBONE:=google/siglip-base-patch16-224}" "${DETECTOR:=facebook/detr-resnet-50}"
+: "${PROMPTED:=HuggingFaceTB/SmolVLM-256M-Instruct}" "${SPLITS:=test unseen}"
+# These suit two cores without bfloat16. On a faster machine, raise UPDATES and set SHARDS=1.
+: "${UPDATES:=250}" "${SHARDS:=4}" # replies are written for one context in SHARDS
 here=$(dirname "$0")
 task=("$work/data" --user-dir mmdial_fairseq --task openvidial --no-progress-bar)
 mkdir -p "$work"
@@ -24,7 +26,7 @@ train() { # NAME UPDATES FLAGS...
     once "$1.log" fairseq-train "${task[@]}" --save-dir "$work/$1" --max-update "$2" "${@:3}" \
         --optimizer adam --weight-decay 0.01 --clip-norm 1 --batch-size 32 --max-src-sent 3 --ignore-speakers \
         --lr-scheduler polynomial_decay --warmup-updates $(($2 / 10)) --total-num-update "$2" \
-        --save-interval-updates 500 --keep-interval-updates 1 --no-epoch-checkpoints "${more[@]}"
+        --disable-validation --save-interval-updates 100 --keep-interval-updates 1 --no-epoch-checkpoints "${more[@]}"
 }
 
 once ingest.log mmdial ingest "$logs" "$work/raw" --overwrite
@@ -32,36 +34,40 @@ once extract.log mmdial extract "$work/raw" --features --objects --backbone "$BA
     --detector "$DETECTOR" --detector-size 400 --max-objects 4
 once prepare.log mmdial prepare openvidial "$work/raw" "$work/data"
 
-train NV "$UPDATES" --arch no_visual --pretrained "$GENERATOR" --lr 1e-4
-train CV "$UPDATES" --arch coarse_visual --pretrained "$GENERATOR" --lr 1e-4
-train FV "$UPDATES" --arch fine_visual --pretrained "$GENERATOR" --lr 1e-4
-train backward "$UPDATES" --arch backward_text --pretrained "$GENERATOR" --lr 1e-4
-train discriminator $((3 * UPDATES)) --arch coarse_discriminator --pretrained "$ENCODER" --lr 3e-4 \
+# The generators learn the game's language once, and then part ways on the same batches.
+train text $((8 * UPDATES / 5)) --arch no_visual --pretrained "$GENERATOR" --lr 1e-4
+from_text=(--finetune-from-model "$work/text/checkpoint_last.pt" --lr 1e-4 --seed 2)
+train NV "$UPDATES" --arch no_visual "${from_text[@]}"
+train CV "$UPDATES" --arch coarse_visual "${from_text[@]}"
+train FV "$UPDATES" --arch fine_visual "${from_text[@]}"
+train backward $(((UPDATES + 1) / 2)) --arch backward_text "${from_text[@]}"
+train discriminator $((24 * UPDATES / 5)) --arch coarse_discriminator --pretrained "$ENCODER" --lr 3e-4 \
     --criterion negative_sampling --negatives 4
 
-generate() { # NAME SPLIT FLAGS... writes the lists WORK/NAME.SPLIT.jsonl, with all of MI's terms
-    once "$1.$2.log" fairseq-generate "${task[@]}" --path "$work/CV/checkpoint_best.pt" --gen-subset "$2" \
-        --backward-model "$work/backward/checkpoint_best.pt" --max-len-b 40 --nbest-out "$work/$1.$2.jsonl" \
-        --discriminator "$work/discriminator/checkpoint_best.pt" --quiet "${@:3}"
+generate() { # NAME SPLIT FLAGS... writes the lists WORK/NAME.SPLIT$lists, with all of MI's terms
+    once "$1.$2.log" fairseq-generate "${task[@]}" --path "$work/CV/checkpoint_last.pt" --gen-subset "$2" \
+        --backward-model "$work/backward/checkpoint_last.pt" --discriminator "$work/discriminator/checkpoint_last.pt" \
+        --mi-weights 1,0,0 --max-len-b 40 --num-shards "$SHARDS" --nbest-out "$work/$1.$2.jsonl" --quiet "${@:3}"
 }
 
-tests=() samples=()
+tests=() samples=() lists=.jsonl
+((SHARDS == 1)) || lists=.shard0.jsonl
 for split in valid $SPLITS; do
-    generate beam "$split" --beam 5 --mi-weights 1,0,0
-    generate sampled "$split" --beam 10 --nbest 10 --sampling --sampling-topk 10
+    generate beam "$split" --beam 5
+    generate sampled "$split" --beam 5 --nbest 5 --sampling --sampling-topk 10
 done
 for split in $SPLITS; do
-    tests+=(--test "$work/beam.$split.jsonl") samples+=(--test "$work/sampled.$split.jsonl")
-    once "$split.bits" python "$here/bits.py" "$work/data" "$split" "$work"/{NV,CV,FV}/checkpoint_best.pt
+    tests+=(--test "$work/beam.$split$lists") samples+=(--test "$work/sampled.$split$lists")
+    once "$split.bits" python "$here/bits.py" "$work/data" "$split" "$work"/{NV,CV,FV}/checkpoint_last.pt
     cat "$work/$split.bits"
 done
-once discriminator.scores fairseq-validate "${task[@]}" --path "$work/discriminator/checkpoint_best.pt" \
+once discriminator.scores fairseq-validate "${task[@]}" --path "$work/discriminator/checkpoint_last.pt" \
     --valid-subset "${SPLITS// /,}"
 sed -nE "s/.*valid on '(\w+)'.* accuracy ([0-9.]+).*/discriminator, \1: accuracy \2/p" "$work/discriminator.scores"
-mmdial tune "$work/beam.valid.jsonl" "${tests[@]}"
-mmdial tune "$work/sampled.valid.jsonl" "${samples[@]}"
+mmdial tune "$work/beam.valid$lists" "${tests[@]}"
+mmdial tune "$work/sampled.valid$lists" "${samples[@]}"
 
-# On one shard of the last split, beside a model that is only prompted.
-generate CV "$split" --beam 5 --mi-weights 1,0,0 --num-shards "$SHARDS"
-once prompted.jsonl python "$here/prompted.py" "$PROMPTED" "$work/raw" "$work/CV.$split.shard0.jsonl"
-mmdial score --partial "$work/CV.$split.shard0.jsonl" "$work/prompted.jsonl"
+# On a sixth of the last split's lists, beside a model that is only prompted.
+once CV.jsonl awk 'NR % 6 == 1' "$work/beam.$split$lists"
+once prompted.jsonl python "$here/prompted.py" "$PROMPTED" "$work/raw" "$work/CV.jsonl"
+mmdial score --partial "$work/CV.jsonl" "$work/prompted.jsonl"
