@@ -2,8 +2,8 @@
 
 python -m benchmarks.pretrained DATA [MODEL ...]
 
-Ours runs through fairseq's commands. The peer is a plain loop with fused Adam, on batches that are
-sorted by length as ours are, with no loading and no printing.
+Ours runs through fairseq's commands. The peer is a plain loop with fused Adam, on the very same
+batches, which are sorted by length, with no loading and no printing.
 """
 
 import sys
@@ -32,8 +32,8 @@ BATCH, UPDATES, SEARCHED = 32, 4, 64
 PRECISION = PRECISIONS[0]
 
 
-def ours(data: Path, name: str, work: Path) -> tuple[float, float, Path]:
-    """The rates of training and of search, and a checkpoint."""
+def ours(data: Path, name: str, work: Path) -> tuple[float, float, Path, int]:
+    """The rates of training and of search, a checkpoint, and the reply tokens that were timed."""
     task, last = f"{data} {OURS} --precision {PRECISION}", WARM_UP + UPDATES
     done = command(
         f"fairseq-train {task} --arch no_visual --pretrained {name} --max-src-sent 3 "
@@ -48,16 +48,16 @@ def ours(data: Path, name: str, work: Path) -> tuple[float, float, Path]:
     line = (
         f"fairseq-generate {task} {SEARCH} --path {path} --gen-subset valid --num-shards {shards}"
     )
-    return tokens / seconds, search_rate(command(line))[0], path
+    return tokens / seconds, search_rate(command(line))[0], path, round(tokens)
 
 
 def dataset_of(path: Path, data: Path, split: str):
     _, task = load_checkpoint(path, data=data, precision="fp32", cpu=True)
-    task.load_dataset(split)
-    return task.dataset(split)
+    turns = task.turns(split)
+    return task.episodes(turns, task.images(split, turns), training=split == "train").replies()
 
 
-def theirs(data: Path, name: str, path: Path) -> tuple[float, float]:
+def theirs(data: Path, name: str, path: Path, tokens: int) -> tuple[float, float]:
     config = transformers.AutoConfig.from_pretrained(name)
     kind = getattr(transformers, GENERATORS[config.model_type])
     model = kind.from_pretrained(name, dtype=torch.float32).to(DEVICE)
@@ -90,11 +90,14 @@ def theirs(data: Path, name: str, path: Path) -> tuple[float, float]:
         steps = {"min_new_tokens": 10, "max_new_tokens": 10, "no_repeat_ngram_size": 0}
         return len(model.generate(**inputs(valid, indices)[0], num_beams=5, **steps).cpu())
 
-    batches = train.batch_by_size(train.ordered_indices(), max_sentences=BATCH)
-    order = np.random.default_rng(0).choice(len(batches), WARM_UP + UPDATES)
+    batches = list(train.batch_by_size(train.ordered_indices(), max_sentences=BATCH))
+    np.random.RandomState(2).shuffle(batches)  # as fairseq does, by its seed plus the epoch
+    timed = batches[WARM_UP : WARM_UP + UPDATES]
+    if sum(int((train.texts(batch)[1] != pad).sum()) for batch in timed) != tokens:
+        raise RuntimeError("The peer's batches are not those that fairseq-train took.")
     model.train()
-    rate(update, [batches[i] for i in order[:WARM_UP]])
-    training = rate(update, [batches[i] for i in order[WARM_UP:]])
+    rate(update, batches[:WARM_UP])
+    training = rate(update, timed)
     model.eval().to(torch.bfloat16 if PRECISION == "bf16" else torch.float32)
     return training, rate(search, [valid.ordered_indices()[:: max(1, len(valid) // SEARCHED)]])
 
@@ -108,13 +111,14 @@ def rows(data: Path, names: Sequence[str]) -> list[Row]:
     found = []
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
-            *mine, path = ours(data, name, Path(folder))
+            *mine, path, tokens = ours(data, name, Path(folder))
+            peer = theirs(data, name, path, tokens)
             works = {"training": "reply tokens/s", "beam 5": "replies/s"}
             found += [
                 Row(
                     f"{name} {work}", PRECISION, a, works[work], "transformers", b, MODELS.get(name)
                 )
-                for work, a, b in zip(works, mine, theirs(data, name, path), strict=True)
+                for work, a, b in zip(works, mine, peer, strict=True)
             ]
     return found
 
