@@ -2,6 +2,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 VERSION := $(shell cat .python-version)
 
+# uv leaves bytecode to the first import. Without it, every command starts three times as slowly.
+unexport PYTHONDONTWRITEBYTECODE
+
 # The real path of the first of these commands that is the Python of .python-version.
 interpreter = $(shell for python in $(1); do PYENV_VERSION=$(VERSION) "$$python" -c \
 	'import os, sys; assert sys.version.startswith("$(VERSION)."); \

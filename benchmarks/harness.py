@@ -68,6 +68,7 @@ def command(line: str) -> Finished:
     """Run a command line in a new process, with this environment's commands on the PATH."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "PYTHONPATH": str(ROOT)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would compile torch
     with tempfile.NamedTemporaryFile("r") as peak:
         # A child inherits its parent's peak memory, so a small process starts and measures it.
         argv = [sys.executable, "-S", "-c", _MEASURE, peak.name, *shlex.split(line)]

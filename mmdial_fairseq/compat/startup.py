@@ -203,7 +203,42 @@ def _mend_loader_workers(run: Run, module: ModuleType) -> None:
     wrap(module.EpochBatchIterator, "_get_iterator_for_epoch", start_epoch)
 
 
+class _Deferred:
+    """A name in a module that is imported only when the name is called or looked into."""
+
+    def __init__(self, module: str, name: str) -> None:
+        self._module, self._name = module, name
+
+    def __call__(self, *args: Any, **kw: Any) -> Any:
+        return self.__getattr__("__call__")(*args, **kw)
+
+    def __getattr__(self, part: str) -> Any:
+        return getattr(getattr(__import__(self._module, fromlist=[self._name]), self._name), part)
+
+
+def _defer_imports(run: Run, module: ModuleType) -> None:
+    """These modules take names from libraries that need seconds to load, and few runs use them."""
+    import builtins
+    from functools import partial
+    from types import ModuleType
+
+    def import_late(name: str, *args: Any, **kw: Any) -> ModuleType:
+        if name not in _SLOW:
+            return builtins.__import__(name, *args, **kw)
+        names = ModuleType(name)
+        vars(names)["__getattr__"] = partial(_Deferred, name)
+        return names
+
+    vars(module)["__builtins__"] = vars(builtins) | {"__import__": import_late}
+    run(module)
+
+
+_SLOW = ("scipy.stats", "sklearn", "sklearn.metrics", "torch.utils.tensorboard")
+
 MENDS = {
+    "fairseq.criterions.sentence_prediction": _defer_imports,
+    "fairseq.logging.progress_bar": _defer_imports,
+    "fairseq.tasks.audio_classification": _defer_imports,
     "fairseq": _mend_package,
     "fairseq.models.model_utils": _mend_torchscript,
     "fairseq.dataclass.utils": _mend_optional_fields,
