@@ -1,6 +1,6 @@
 """Training and beam search at the paper's size, through fairseq's commands, beside each peer.
 
-python -m benchmarks.openvidial [NV] [CV] [FV] [training] [search]
+python -m benchmarks.openvidial [NV] [CV] [FV] [training] [search] [variants]
 """
 
 import re
@@ -28,10 +28,17 @@ DECODER = "--decoder-layers 3 --share-decoder-input-output-embed"
 SEARCH = (  # always 10 steps
     "--beam 5 --min-len 9 --max-len-b 9 --required-batch-size-multiple 1 --no-progress-bar"
 )
+VARIANTS = {  # each should take at most 1.3 times as long as plain search
+    "sampling": "--sampling --nbest 5",
+    "top-k sampling": "--sampling --nbest 5 --sampling-topk 10",
+    "a prefix": "--prefix-size 1",
+    "no repeated trigram": "--no-repeat-ngram-size 3",
+    "diverse beams": "--diverse-beam-groups 5",
+}
 PEER_BATCHES = (16, 32, 64)  # a peer gets the best of these; ours runs with its default
 CTRANSLATE = {**dict.fromkeys(PRECISIONS, "float32"), "int8": "int8"}  # on a CPU it has no bfloat16
 ARCHS = {"NV": "no_visual", "CV": "coarse_visual", "FV": "fine_visual"}
-WORKS = ("training", "search")
+WORKS = ("training", "search", "variants")
 VISUAL = {"CV": "features", "FV": "objects"}
 GPU = DEVICE.type == "cuda"
 MORE = 8 if GPU else 1  # a fast device needs more work to be timed well
@@ -82,8 +89,9 @@ class Bench:
     def checkpoint(self, name: str, flags: str) -> Path:
         """All but untrained: the number of steps in a search is fixed anyway."""
         ending = f"--batch-size 8 --max-update 1 --save-dir {self.work / name}"
-        command(f"fairseq-train {flags} {RECIPE} {ending}")
-        return self.work / name / "checkpoint_last.pt"
+        if not (path := self.work / name / "checkpoint_last.pt").exists():
+            command(f"fairseq-train {flags} {RECIPE} {ending}")
+        return path
 
     def generate(self, path: Path, flags: str, split: str) -> tuple[float, Finished]:
         line = f"fairseq-generate {flags} {SEARCH} --path {path} --gen-subset {split}"
@@ -144,6 +152,17 @@ class Bench:
         if model == "NV" and not GPU:
             rows += [self.one_by_one(ours, theirs, precision) for precision in CTRANSLATE]
         return rows + ([self.rerank(ours, rates[PRECISIONS[0]])] if model == "FV" else [])
+
+    def variants(self, model: str) -> list[Row]:
+        if model != "NV":
+            return []
+        path, flags = self.checkpoint(model, self.ours(model)), f"{self.data} {OURS}"
+        plain, rows = self.generate(path, flags, "valid")[0], []
+        for name, more in VARIANTS.items():
+            rate, done = self.generate(path, f"{flags} {more}", "valid")
+            against = "plain search", plain, round(1 / 1.3, 2)
+            rows.append(_row(f"NV, {name}", PRECISIONS[0], rate, *against, done, None))
+        return rows
 
     def ctranslate(self, path: Path, kind: str, split: str, batch_size: int) -> float:
         arguments = f"{path} {self.work}/stock {split} {kind} {batch_size}"

@@ -16,6 +16,7 @@ from benchmarks import (
     scale_scoring,
     scale_visdial,
     visdial_data,
+    waiting,
 )
 from tests.commands import run
 from tests.openvidial.helpers import DECODER, ENCODER
@@ -26,7 +27,7 @@ small, tiny = conftest.small, conftest.tiny
 
 def forked_command(line):
     """`harness.command` without the seconds of importing, with tiny models and a counting clock."""
-    if line.startswith("python"):
+    if line.startswith(("python", "sh ")):
         return harness.command(line)
     if "--arch dualvd" in line:
         line += " --hidden-dim 8 --embed-dim 4 --num-workers 0"
@@ -63,6 +64,7 @@ def reported(rows, capsys):
     [
         (["CV", "training"], ("CV training", "padded")),
         (["NV", "search"], ("NV beam 5", "stock fairseq")),
+        (["NV", "variants"], ("NV, diverse beams", "plain search")),
         (["FV", "search"], ("MI-FV, whole", "padded beam search")),
     ],
 )
@@ -108,6 +110,11 @@ def test_openvidial_at_scale(toy):
 
 def test_visdial_at_scale(toy, tmp_path):
     assert toy(scale_visdial, FILLED=20, BATCHES=1).measure(20, tmp_path)[0] == "20"
+
+
+def test_waiting(toy):
+    rows = toy(waiting, SIZES={"Toy": (100, 100, 2, "")}, JUDGE_UPDATES=1).table()
+    assert [row[0] for row in rows[-2:]] == ["load", "chat, to its first reply"]
 
 
 def test_pretrained(toy, capsys, small, tiny):

@@ -52,6 +52,19 @@ print(before == state(), "mmdial_fairseq" in sys.modules)
     assert quietly(sys.executable, "-c", code) == "True False\n"
 
 
+def test_slow_libraries_load_only_when_fairseq_calls_them():
+    code = """
+import sys, fairseq
+from fairseq.criterions.sentence_prediction import acc_and_f1, pearson_and_spearman
+from fairseq.tasks.audio_classification import sklearn_metrics
+import numpy as np
+print(*sys.modules.keys() & {"sklearn", "scipy.stats", "tensorboard"}, end="|")
+print(acc_and_f1(np.array([1, 1, 0]), np.array([1, 0, 1]))["f1"], end="|")
+print(pearson_and_spearman([1, 2, 3], [9, 2, 1])["spearmanr"], sklearn_metrics.auc([0, 1], [0, 1]))
+"""
+    assert quietly(sys.executable, "-c", code) == "|0.5|-1.0 0.5\n"
+
+
 def test_a_stock_translation_model_goes_through_every_command(tmp_path):
     def command(line, stdin=""):
         name, *flags = line.split()

@@ -67,7 +67,7 @@ sed -nE "s/.*valid on '(\w+)'.* accuracy ([0-9.]+).*/discriminator, \1: accuracy
 mmdial tune "$work/beam.valid$lists" "${tests[@]}"
 mmdial tune "$work/sampled.valid$lists" "${samples[@]}"
 
-# On a sixth of the last split's lists, beside a model that is only prompted.
-once CV.jsonl awk 'NR % 6 == 1' "$work/beam.$split$lists"
+# On a twelfth of the last split's lists, beside a model that is only prompted.
+once CV.jsonl awk 'NR % 12 == 1' "$work/beam.$split$lists"
 once prompted.jsonl python "$here/prompted.py" "$PROMPTED" "$work/raw" "$work/CV.jsonl"
 mmdial score --partial "$work/CV.jsonl" "$work/prompted.jsonl"

@@ -6,8 +6,8 @@ from itertools import batched, chain
 from typing import Any
 
 from mmdial_fairseq.errors import InputError
-from mmdial_fairseq.hub.messages import Answer, Conversation, ImageLike, Question, Reply
-from mmdial_fairseq.hub.replies import Replier, are_texts
+from mmdial_fairseq.hub.messages import Answer, Conversation, ImageLike, Question, Reply, are_texts
+from mmdial_fairseq.hub.replies import Replier
 from mmdial_fairseq.scoring.options import ranking_of
 
 

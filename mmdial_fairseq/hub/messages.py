@@ -5,12 +5,19 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mmdial_fairseq.data.images import Picture
 from mmdial_fairseq.scoring.hypothesis import Hypothesis
 
 ImageLike = str | PathLike[str] | Picture | Mapping[str, Any] | None
 """A path, a file's bytes, a PIL image, None for no image, or inputs that are already computed:
 any of features (D), objects (K, D), boxes (K, 4), relations (K, K, D) and captions (texts)."""
+
+
+def are_texts(value: Any) -> bool:
+    listed = isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
+    return listed and all(isinstance(each, str) for each in value)
 
 
 class Turn(NamedTuple):

@@ -17,7 +17,7 @@ from mmdial_fairseq.data.openvidial.speakers import speaker_keys
 from mmdial_fairseq.data.visdial.dialogs import as_question
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.hub.images import Extractors
-from mmdial_fairseq.hub.messages import Conversation, ImageLike, Reply, Turn, Turns
+from mmdial_fairseq.hub.messages import Conversation, ImageLike, Reply, Turn, Turns, are_texts
 from mmdial_fairseq.hub.scenes import scorer_images, turn_images
 from mmdial_fairseq.runtime.precision import device_of
 from mmdial_fairseq.scoring.hypothesis import Hypothesis
@@ -196,8 +196,3 @@ def _turn(given: object) -> Turn:
             f"{given!r:.60} is not a turn. Give a string, or Turn(text, image, speaker)."
         )
     return turn
-
-
-def are_texts(value: Any) -> bool:
-    listed = isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
-    return listed and all(isinstance(each, str) for each in value)

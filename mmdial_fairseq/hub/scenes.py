@@ -11,7 +11,7 @@ from mmdial_fairseq.data.openvidial.turns import TurnImages
 from mmdial_fairseq.data.visdial.turns import region_mean
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.hub.images import Extractors
-from mmdial_fairseq.hub.messages import ImageLike
+from mmdial_fairseq.hub.messages import ImageLike, are_texts
 from mmdial_fairseq.models.dualvd import DualVD
 from mmdial_fairseq.scoring.reranking import ImageReader
 
@@ -86,9 +86,7 @@ def scorer_images(
 
 def _checked(scene: dict[str, Any], widths: dict[str, int]) -> dict[str, Any]:
     captions = scene.get("captions", ())
-    if isinstance(captions, str) or not (
-        np.iterable(captions) and all(isinstance(c, str) for c in captions)
-    ):
+    if not are_texts(captions):
         raise InputError("The image's captions must be a list of strings.")
     regions = {}
     for name, width in widths.items():
