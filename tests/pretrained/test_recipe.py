@@ -39,7 +39,7 @@ def test_from_chat_logs_to_the_table_and_again_with_nothing_to_do(tiny, tmp_path
     printed = script(*recipe, **variables)
 
     rows = re.findall(r"^(NV|CV|FV|tuned|prompted) +[\d.]+", printed, re.MULTILINE)
-    assert rows == ["NV", "CV", "FV", *["tuned"] * 4, "prompted"]
+    assert rows == ["NV", "CV", "FV", *["tuned"] * 4, "CV", "prompted"]
     assert re.search(r"discriminator, unseen: accuracy [\d.]+", printed)
     assert script(*recipe, **variables | {"GENERATOR": "never/loaded"}) == printed
 
