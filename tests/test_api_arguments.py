@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import mmdial_fairseq
-from mmdial_fairseq.console import stdin_line
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.text.terminal import stdin_line
 from tests.commands import ROOT
 
 STORED = ROOT / "tests/stored"

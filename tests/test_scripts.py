@@ -9,12 +9,12 @@ from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics import BLEU
 
 from mmdial_fairseq.checkpoint.metadata import Metadata
-from mmdial_fairseq.console import printable
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.visdial.corpus import Corpus
 from mmdial_fairseq.data.visdial.dialogs import as_question
 from mmdial_fairseq.metrics.ngrams import stem_tokenizer, word_tokenizer
 from mmdial_fairseq.metrics.text import rouge_scores
+from mmdial_fairseq.text.terminal import printable
 from mmdial_fairseq.text.tokenizers import Tokenizer, tokenize
 from tests.commands import ROOT, run
 from tests.visdial.uneven import TINY, WORDS, make_dialogs, prepare

@@ -7,8 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mmdial_fairseq.cli import options
-from mmdial_fairseq.console import console, notices, stdin_line
+from mmdial_fairseq.console import console, notices
 from mmdial_fairseq.errors import InputError
+from mmdial_fairseq.text.terminal import stdin_line
 
 
 def main(

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mmdial_fairseq.console import printable
 from mmdial_fairseq.data.images import read_picture
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.hub.messages import Turn
 from mmdial_fairseq.reading import read_lines
 from mmdial_fairseq.text.keys import key_of
+from mmdial_fairseq.text.terminal import printable
 
 HELP = """\
 /image FILE    show a picture from now on; /image alone takes it away

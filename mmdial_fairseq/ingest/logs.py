@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mmdial_fairseq.console import notices, printable
+from mmdial_fairseq.console import notices
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.ingest.columns import Columns, named
 from mmdial_fairseq.ingest.episodes import Episode, Source, Turn, as_text, one_line
 from mmdial_fairseq.ingest.grids import Record
 from mmdial_fairseq.ingest.pictures import find_picture
+from mmdial_fairseq.text.terminal import printable
 
 _LISTS = ("turns", "messages", "conversations", "conversation", "utterances", "dialog", "dialogue")
 _ALSO = {"text": ["value"], "episode": ["episodeid", "id", "episode"]}  # too vague for a table

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from pathlib import Path
 
-from mmdial_fairseq.console import notices, printable
+from mmdial_fairseq.console import notices
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.ingest.columns import Columns, divisions, named, plain
 from mmdial_fairseq.ingest.episodes import Episode, Source, Turn, as_text
 from mmdial_fairseq.ingest.grids import NoTextColumn, Record
 from mmdial_fairseq.ingest.pictures import find_picture
 from mmdial_fairseq.ingest.speech import LABEL
+from mmdial_fairseq.text.terminal import printable
 
 
 @dataclass(frozen=True, slots=True)

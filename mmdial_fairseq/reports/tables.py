@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from rich.cells import cell_len
 
-from mmdial_fairseq.console import printable
+from mmdial_fairseq.text.terminal import printable
 
 GAP = "  "
 LATEX_TEXT = str.maketrans(

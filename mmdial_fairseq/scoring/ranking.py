@@ -14,7 +14,6 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from mmdial_fairseq.compat.startup import worker_start_method
-from mmdial_fairseq.console import printable
 from mmdial_fairseq.data.dataset import on_device_of
 from mmdial_fairseq.data.visdial.batch import Batch, prefix_tree
 from mmdial_fairseq.data.visdial.dataset import Limits, VisDialDataset
@@ -26,6 +25,7 @@ from mmdial_fairseq.models.dualvd import DualVD
 from mmdial_fairseq.modules.dualvd.inputs import Options
 from mmdial_fairseq.modules.dualvd.late_fusion import score_options
 from mmdial_fairseq.scoring.scorer import Candidates, Scorer
+from mmdial_fairseq.text.terminal import printable
 from mmdial_fairseq.text.tokenizers import Tokenizer
 
 ANSWERS_AT_ONCE, QUESTIONS_AT_ONCE = 4096, 32

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmdial_fairseq.console import stdin_line
 from mmdial_fairseq.data.captions import CAPTION_TOKENS
 from mmdial_fairseq.data.openvidial.turns import TurnDataset, TurnImages, Turns, concatenated
+from mmdial_fairseq.text.terminal import stdin_line
 from mmdial_fairseq.text.tokenizers import Tokenizer
 from mmdial_fairseq.text.vocabulary import SEPARATOR
 

@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmdial_fairseq.console import track
 from mmdial_fairseq.data.dataset import SizedDataset, on_device_of
 from mmdial_fairseq.data.features import FeatureStore
 from mmdial_fairseq.data.ragged import Ragged, offsets_of
@@ -153,6 +152,8 @@ def score_samples(
     description: str,
 ) -> np.ndarray:
     """`score(batch)` for every sample, in the dataset's order."""
+    from mmdial_fairseq.console import track  # fairseq's own commands do without rich
+
     scores, order = np.empty(len(dataset)), dataset.ordered_indices()
     for start in track(range(0, len(order), batch_size), description):
         indices = order[start : start + batch_size]

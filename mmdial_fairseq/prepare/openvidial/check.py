@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mmdial_fairseq.console import printable
 from mmdial_fairseq.data.manifest import Manifest
 from mmdial_fairseq.data.openvidial.directory import by_position, load_turns
 from mmdial_fairseq.data.openvidial.speakers import commonest, load_speakers
@@ -15,6 +14,7 @@ from mmdial_fairseq.data.openvidial.turns import Turns
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.prepare.check import SHARED_SHOWN, RowStatistics, describe_lengths
 from mmdial_fairseq.prepare.features import require_alike
+from mmdial_fairseq.text.terminal import printable
 
 
 def report(manifest: Manifest, *, everything: bool) -> Iterator[str]:
