@@ -59,5 +59,5 @@ def test_a_backbone_extracts():
 
 def test_the_source_calls_no_private_operator_that_is_not_listed():
     source = "".join(path.read_text() for path in (ROOT / "mmdial_fairseq").rglob("*.py"))
-    assert set(re.findall(r"\b(mkldnn|onednn)\.((?:_|qlinear)\w+)", source)) == set(EACH)
+    assert set(re.findall(r"\b(mkldnn|onednn)\.((?:_|qlinear|qconv)\w+)", source)) == set(EACH)
     assert re.findall(r"\btorch(?:\.cpu|\.cuda)?\._(?!_)\w+", source) == []

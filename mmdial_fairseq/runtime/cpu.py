@@ -17,7 +17,7 @@ OPERATORS = {
         "_reorder_convolution_weight",
         "_reorder_linear_weight",
     ),
-    "onednn": ("qlinear_pointwise", "qlinear_prepack"),
+    "onednn": ("qconv_pointwise", "qconv_prepack", "qlinear_pointwise", "qlinear_prepack"),
 }
 
 

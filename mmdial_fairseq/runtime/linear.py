@@ -113,9 +113,24 @@ def _byte_product(codes: Tensor, scales: Tensor, dtype: torch.dtype) -> Callable
     if not has_onednn():
         weight = codes * scales[:, None]
         return lambda x: F.linear(x.float() - _ZERO, weight).to(dtype)
-    packed = torch.ops.onednn.qlinear_prepack(codes.char(), None)
     zeros = torch.zeros(len(codes), dtype=torch.long)
     offset = -_ZERO * codes.sum(1) * scales  # given a zero point, oneDNN sums these at each call
-    return lambda x: torch.ops.onednn.qlinear_pointwise(
-        x, 1.0, 0, packed, scales, zeros, offset, 1.0, 0, dtype, "none", [], ""
+    output = 1.0, 0, dtype, "none", [], ""
+    if cpu_has("avx512_f") or cpu_has("avx_vnni"):
+        packed = torch.ops.onednn.qlinear_prepack(codes.char(), None)
+        multiply = torch.ops.onednn.qlinear_pointwise.default
+        return lambda x: multiply(x, 1.0, 0, packed, scales, zeros, offset, *output)
+
+    # With only AVX2, that product packs the weights anew at each call. A 1x1 convolution does not.
+    geometry = [1, 1], [0, 0], [1, 1], 1
+    kernel = torch.ops.onednn.qconv_prepack(
+        codes.char()[..., None, None], scales, 1, 0, *geometry, None
     )
+    convolve = torch.ops.onednn.qconv_pointwise.default
+
+    def product(x: Tensor) -> Tensor:
+        pixels = x.reshape(1, 1, -1, x.size(-1)).permute(0, 3, 1, 2)
+        y = convolve(pixels, 1.0, 0, kernel, scales, zeros, offset, *geometry, *output)
+        return y.permute(0, 2, 3, 1).view(*x.shape[:-1], -1)
+
+    return product
