@@ -10,7 +10,7 @@ import numpy as np
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.evaluation.predictions import Output, Prediction
 from mmdial_fairseq.metrics.bootstrap import Scores
-from mmdial_fairseq.metrics.ranking import bootstrap_rounds, round_metrics
+from mmdial_fairseq.metrics.ranking import bootstrap_rounds, ndcg, retrieval_metrics, round_metrics
 from mmdial_fairseq.metrics.text import CandidateMetrics
 from mmdial_fairseq.text.keys import tiebreak_of
 
@@ -34,16 +34,20 @@ class Lists:
         sizes = np.array(list(map(len, lists)))
         self.starts, columns = np.cumsum(sizes) - sizes, np.arange(sizes.max())
         self.real = columns < sizes[:, None]
-        self.terms = terms[:, self.given][self.starts[:, None] + columns * self.real]
+        places = self.starts[:, None] + columns * self.real
+        self.terms = terms.T[self.given].take(places, axis=1)  # (terms, lists, hypotheses)
 
     def ordered(self, reply: Prediction) -> Sequence[int]:
         """The places of its hypotheses, in the order that decides a tie."""
         return range(len(reply.hypotheses))
 
     def weighted(self, weights: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        terms = self.terms[rows]  # not a matrix product, which may round equal rows differently
-        total = sum(weight * terms[..., n] for n, weight in enumerate(weights) if weight)
-        return np.where(self.real[rows], total, -np.inf)
+        total = np.where(self.real[rows], 0.0, -np.inf)
+        # Not a matrix product, which may round equal rows differently.
+        for weight, term in zip(weights, self.terms, strict=True):
+            if weight:
+                total += weight * term[rows]
+        return total
 
     def merit(self, metric: str, weights: np.ndarray) -> tuple[float, ...]:
         raise NotImplementedError
@@ -104,9 +108,14 @@ class RankedLists(Lists):
         hashes = [tiebreak_of(each.text) for each in reply.hypotheses]
         return np.argsort(hashes, kind="stable").tolist()
 
-    def _by_round(self, weights: np.ndarray, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
-        ranks = np.argsort(-self.weighted(weights, rows), kind="stable").argsort() + 1
-        return round_metrics(ranks, self.truth[rows], self.relevance[rows])
+    def _ranks(self, weights: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return np.argsort(-self.weighted(weights, rows), kind="stable").argsort() + 1
+
+    def _true_ranks(self, weights: np.ndarray) -> np.ndarray:
+        """Those of `_ranks` that the true options have, without sorting."""
+        scores, truth = self.weighted(weights), self.truth[:, None]
+        true, earlier = np.take_along_axis(scores, truth, 1), np.arange(scores.shape[1]) < truth
+        return 1 + ((scores > true) | (scores == true) & earlier).sum(1)
 
     def _rows(self, metric: str) -> np.ndarray | slice:
         if metric != "ndcg":
@@ -119,7 +128,10 @@ class RankedLists(Lists):
         return np.flatnonzero(self.relevance.any(1))
 
     def merit(self, metric: str, weights: np.ndarray) -> tuple[float, ...]:
-        return (float(self._by_round(weights, self._rows(metric))[metric].mean()),)
+        if metric != "ndcg":
+            return (float(retrieval_metrics(self._true_ranks(weights))[metric].mean()),)
+        rows = self._rows(metric)
+        return (float(ndcg(self._ranks(weights, rows), self.relevance[rows]).mean()),)
 
     def guesses(self, metric: str) -> list[np.ndarray]:
         """The weights whose softmax fits the truth best. That is convex, and a metric is not."""
@@ -127,20 +139,21 @@ class RankedLists(Lists):
         from scipy.special import log_softmax
 
         rows = self._rows(metric)
-        terms, real = self.terms[rows], self.real[rows]
+        terms, real = self.terms[:, rows], self.real[rows]
         targets = self.relevance[rows] if metric == "ndcg" else np.eye(real.shape[1])[self.truth]
         targets = targets / targets.sum(1, keepdims=True)
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            log_p = log_softmax(np.where(real, terms @ weights, -1e9), axis=1)
-            slopes = np.tensordot(np.exp(log_p) - targets, terms, 2)
+            log_p = log_softmax(np.where(real, np.tensordot(weights, terms, 1), -1e9), axis=1)
+            slopes = np.tensordot(terms, np.exp(log_p) - targets, 2)
             return -(targets * log_p).sum() / len(real), slopes / len(real)
 
         bounds = [(None if signed else 0, None) for signed in self.signed]
         return [minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x]
 
     def scores(self, weights: np.ndarray) -> Scores:
-        return bootstrap_rounds(self._by_round(weights, slice(None)), self.output.episodes)
+        by_round = round_metrics(self._ranks(weights), self.truth, self.relevance)
+        return bootstrap_rounds(by_round, self.output.episodes)
 
 
 @dataclass(frozen=True)
