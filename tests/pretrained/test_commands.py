@@ -9,6 +9,7 @@ import torch
 
 import mmdial_fairseq
 from mmdial_fairseq.checkpoint.loading import load_checkpoint
+from mmdial_fairseq.demo.openvidial_scenes import write_corpus
 from mmdial_fairseq.hub import Question
 from tests.commands import ROOT, refused, run, run_distributed
 from tests.openvidial.helpers import QUIET, TRAIN, arch_flags, field, read_nbest, weights, write_raw
@@ -123,17 +124,17 @@ def test_a_plugins_fusion_on_two_ranks_with_grounding(tiny, small, tmp_path):
     assert json.loads(run("mmdial grounding", data, plugin, *model).out)["nll_gain"] != 0
 
 
-def test_a_judge(trained, tiny, small, tmp_path):
-    path = trained("t5", "--arch no_visual", 120)
+def test_a_judge(trained, tiny, tmp_path):
+    """The generator knows only other lines, so its replies are easy to tell from these."""
+    path, data = trained("t5", "--arch no_visual", 120), tmp_path / "data"
+    write_corpus(tmp_path / "raw", {"train": 2, "valid": 40, "test": 15}, images=False)
+    run("mmdial prepare openvidial", tmp_path / "raw", data)
     for split in ("valid", "test"):
-        printed = generate(small / "data", path, "--beam 1 --gen-subset", split)
-        (tmp_path / split).write_text(printed)
+        (tmp_path / split).write_text(generate(data, path, "--beam 1 --gen-subset", split))
     files = ("--valid", tmp_path / "valid", "--test", tmp_path / "test", "--no-controls --json")
-    flags = f"--updates 40 --train-flags '--pretrained {tiny}/bert --lr 1e-2'"
-    assert (
-        json.loads(run("mmdial adversarial", small / "data", *files, flags).out)[0]["accuracy"]
-        > 0.8
-    )
+    flags = f"--updates 100 --train-flags '--pretrained {tiny}/bert --lr 1e-2 --patience 20'"
+    (scores,) = json.loads(run("mmdial adversarial", data, *files, flags).out)
+    assert scores["accuracy"] > 0.8
 
 
 @pytest.mark.parametrize(
