@@ -3,7 +3,8 @@
 #
 #   examples/visdial/mi.sh TRAIN.json VAL.json VAL_DENSE.json WORK [more flags for fairseq-train]
 #
-# Checkpoints and weights are chosen on HELD dialogs of TRAIN.json, and VAL.json is scored last.
+# Checkpoints and weights are chosen on HELD dialogs of TRAIN.json. VAL.json is scored last, with a
+# DualVD that has learnt from those too. The two DualVDs train side by side, on half the cores each.
 set -euo pipefail
 train=${1:?usage: $0 TRAIN.json VAL.json VAL_DENSE.json WORK} val=$2 dense=$3 work=${4:?} more=("${@:5}")
 : "${ENCODER:=sentence-transformers/all-MiniLM-L6-v2}" "${HELD:=200}"
@@ -20,6 +21,7 @@ prepare() {
     python3 "$here/hold_out.py" "$train" "$HELD" "$work/rest.json" "$work/held.json"
     mmdial prepare visdial "$work/rest.json" "$work/data" --split train --min-count 3
     python "$here/near_options.py" "$work/held.json" "$work/rest.json" "$work/near.json"
+    mmdial prepare visdial "$train" "$work/data" --split all
     mmdial prepare visdial "$work/near.json" "$work/data" --split held
     mmdial prepare visdial "$val" "$work/data" --split valid --dense "$dense"
 }
@@ -31,19 +33,34 @@ train() { # NAME UPDATES FLAGS...
         --no-epoch-checkpoints --num-workers 0 --no-progress-bar "${@:3}" "${more[@]}"
 }
 
-once prepare.log prepare
-train generator 1560 --arch no_visual --size small --max-src-sent 3 --batch-size 64 --lr 2e-3 --dropout 0.2
-train backward 1560 --arch backward_text --size small --batch-size 64 --lr 2e-3 --dropout 0.2
-train dualvd 516 --arch dualvd_glcap --pretrained "$ENCODER" --hidden-dim 384 --dropout 0.1 \
-    --criterion dualvd_ranking --in-batch-negatives --max-src-sent 3 --batch-size 64 --lr 2e-4 \
-    --disable-validation
+dualvd() { # NAME UPDATES FLAGS...
+    train "$1" "$2" --arch dualvd_glcap --pretrained "$ENCODER" --hidden-dim 384 --dropout 0.1 \
+        --criterion dualvd_ranking --in-batch-negatives --max-src-sent 3 --batch-size 64 --lr 2e-4 \
+        --disable-validation "${@:3}"
+}
 
-for split in held valid; do
-    once "$split.log" mmdial rank "$work/data" --split $split --path "$work/generator/checkpoint_best.pt" \
-        --backward-model "$work/backward/checkpoint_best.pt" --dualvd "$work/dualvd/checkpoint_last.pt" \
-        --user-dir "$here/answerer_terms" --mi-terms length,frequency,verbosity,echo,marks,reuse,caption \
-        --nbest-out "$work/$split.jsonl" --out "$work/$split.equal-weights.json"
-done
+rank() { # SPLIT DUALVD
+    once "$1.log" mmdial rank "$work/data" --split "$1" --path "$work/generator/checkpoint_best.pt" \
+        --backward-model "$work/backward/checkpoint_best.pt" --dualvd "$work/$2/checkpoint_last.pt" \
+        --user-dir "$here/option_terms" --nbest-out "$work/$1.jsonl" --out "$work/$1.equal-weights.json" \
+        --mi-terms length,verbosity,echo,marks,reuse,caption,popular,popular_forward,popular_dualvd
+}
+
+both() { # runs two command lines at once, and fails if either does
+    eval "$1" &
+    local first=$!
+    eval "$2" &
+    local second=$! status=0
+    wait $first || status=$?
+    wait $second && return $status
+}
+
+small="--size small --batch-size 64 --lr 2e-3 --dropout 0.2"
+export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$((($(getconf _NPROCESSORS_ONLN) + 1) / 2))}
+once prepare.log prepare
+both "train generator 1560 --arch no_visual --max-src-sent 3 $small" "train backward 1560 --arch backward_text $small"
+both "dualvd dualvd 516" "dualvd whole 580 --train-subset all --seed 2"
+both "rank held dualvd" "rank valid whole"
 mmdial tune "$work/held.jsonl" --metric mrr --test "$work/valid.jsonl"
 python3 "$here/rate_by_rule.py" "$work/held.jsonl" "$work/held.rated.jsonl"
 mmdial tune "$work/held.rated.jsonl" --metric ndcg --test "$work/valid.jsonl"

@@ -12,12 +12,13 @@ import re
 import sys
 from pathlib import Path
 
+from option_terms.popular import POPULAR
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from mmdial_fairseq.prepare.visdial.dialogs import read_dialogs
 from mmdial_fairseq.prepare.visdial.options import with_built_options
 
-BUILT, OPTIONS = 88, 100
+BUILT, OPTIONS = 82, 100
 
 
 def terms(question: str) -> list[str]:
@@ -32,8 +33,11 @@ tfidf = TfidfVectorizer(analyzer=terms)
 known = tfidf.fit_transform(map(rest.text, rest.questions))
 document, texts, shuffle = json.loads(source.read_bytes()), {}, random.Random(1).shuffle
 rounds = (turn for dialog in document["data"]["dialogs"] for turn in dialog["dialog"])
+built = [list(map(held.text, held.options[number])) for number in range(len(held.options))]
+everywhere = set.intersection(*map(set, built))  # VisDial's own popular answers take their place
 for number, turn in enumerate(rounds):
-    options = dict.fromkeys(map(held.text, held.options[number]))
+    answer = held.text(held.answers[number])
+    options = dict.fromkeys([answer, *POPULAR, *(o for o in built[number] if o not in everywhere)])
     likeness = known @ tfidf.transform([held.text(held.questions[number])]).toarray()[0]
     for near in (-likeness).argsort(kind="stable"):
         options.setdefault(rest.text(rest.answers[near]))
@@ -41,6 +45,6 @@ for number, turn in enumerate(rounds):
             break
     turn["answer_options"] = [texts.setdefault(text, len(texts)) for text in options]
     shuffle(turn["answer_options"])
-    turn["answer"] = texts[held.text(held.answers[number])]
+    turn["answer"] = texts[answer]
 document["data"]["answers"] = list(texts)
 out.write_text(json.dumps(document))

@@ -39,7 +39,7 @@ def export(folder: Path, path: str, *, overwrite: bool, **arguments: Any) -> lis
         plugin = arguments.pop("user_dir", None)
         arguments.pop("data", None)
         settings: dict[str, Any] = {"format": FORMAT, "arguments": arguments, "parts": {}}
-        if any(model.reranker.scorers):
+        if any(model.reranker.scorers.values()):
             arguments["mi_weights"] = model.reranker.weights
         if isinstance(term := model.reranker.own.get("frequency"), Frequency):
             settings["reply_counts"] = term.counts  # by a digest of each reply, not by its text

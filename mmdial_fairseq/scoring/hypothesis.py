@@ -18,9 +18,10 @@ class Hypothesis:
     @property
     def terms(self) -> dict[str, float | None]:
         """By name, in the order of `--mi-weights`."""
-        terms = {"forward": self.forward, "backward": self.backward}
-        if isinstance(self.visual, list):
-            terms |= {f"visual {n}": term for n, term in enumerate(self.visual, 1)}
-        else:
-            terms["visual"] = self.visual
-        return {**terms, **self.own}
+        visual = self.visual if isinstance(self.visual, list) else [self.visual]
+        named = dict(zip(visual_names(len(visual)), visual, strict=True))
+        return {"forward": self.forward, "backward": self.backward, **named, **self.own}
+
+
+def visual_names(count: int) -> list[str]:
+    return ["visual"] if count == 1 else [f"visual {n + 1}" for n in range(count)]

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +14,7 @@ from fairseq import utils
 from mmdial_fairseq.data.openvidial.replies import ReplyDataset
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel
-from mmdial_fairseq.scoring.hypothesis import Hypothesis
+from mmdial_fairseq.scoring.hypothesis import Hypothesis, visual_names
 from mmdial_fairseq.scoring.nbest import NBestWriter
 from mmdial_fairseq.scoring.scorer import Candidates, Ids, Scorer
 from mmdial_fairseq.scoring.terms import BackwardScorer, VisualScorer
@@ -31,20 +31,27 @@ class Reranker:
         self.backward = BackwardScorer(flags.backward_model) if flags.backward_model else None
         paths = utils.split_paths(flags.discriminator) if flags.discriminator else []
         self.visual, self.own = [VisualScorer(path) for path in paths], own
-        # In the order of their weights, after the forward term's. None is a scorer left out.
         visual: Sequence[Scorer | None] = self.visual or [None]
-        self.scorers = [self.backward, *visual, *own.values()]
-        self.weights = parse_weights(flags.mi_weights, [s is not None for s in self.scorers])
+        # In the order of their weights, after the forward term's. None is a scorer left out.
+        self.scorers: dict[str, Scorer | None] = {"backward": self.backward}
+        self.scorers |= zip(visual_names(len(visual)), visual, strict=True)
+        if taken := own.keys() & {"forward", *self.scorers}:
+            raise InputError(f"The name {taken.pop()} is one of MI's own terms. Choose another.")
+        self.scorers |= own
+        self.weights = parse_weights(flags.mi_weights, list(map(bool, self.scorers.values())))
         logger.info(f"MI weights: {','.join(f'{weight:.3g}' for weight in self.weights)}")
 
     @property
     def models(self) -> list[DialogModel]:
-        return [model for scorer in self.scorers if scorer for model in scorer.models]
+        return [model for scorer in self.scorers.values() if scorer for model in scorer.models]
 
     def rescore(self, forward: Sequence[float], candidates: Candidates) -> Iterator[Hypothesis]:
         """Each candidate with its terms and their weighted sum."""
-        names = ["--backward-model", *["--discriminator"] * max(1, len(self.visual)), *self.own]
-        columns = [_scores(*each, candidates) for each in zip(names, self.scorers, strict=True)]
+        terms: dict[str, Any] = {"forward": forward}
+        for name, scorer in self.scorers.items():
+            if scorer:
+                terms[name] = _scores(name, scorer, replace(candidates, terms=dict(terms)))
+        columns = [terms.get(name, [None] * len(forward)) for name in self.scorers]
         for text, *row in zip(candidates.replies, forward, *columns, strict=True):
             score = sum(w * term for w, term in zip(self.weights, row, strict=True) if w)
             visual, own = row[2 : len(row) - len(self.own)], row[len(row) - len(self.own) :]
@@ -58,9 +65,7 @@ class Reranker:
             )
 
 
-def _scores(name: str, scorer: Scorer | None, candidates: Candidates) -> Sequence[float | None]:
-    if scorer is None:
-        return [None] * len(candidates.replies)
+def _scores(name: str, scorer: Scorer, candidates: Candidates) -> list[float]:
     scores = list(scorer.score(candidates))
     with suppress(TypeError, ValueError):
         if len(scores) == len(candidates.replies) and all(map(math.isfinite, scores)):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mmdial_fairseq.data.openvidial.turns import Turns
@@ -24,6 +24,8 @@ class Candidates:
     # For each model of a scorer: what it needs of the image that is seen at each of `positions`.
     images: Mapping[DialogModel, Any]
     generated: Sequence[Ids] | None = None  # the replies' ids, if a search chose them
+    # The scores of the terms whose weights come before this scorer's, by name.
+    terms: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[tuple[list[str], str]]:
         contexts = self.context_texts()

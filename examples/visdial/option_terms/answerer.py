@@ -1,7 +1,6 @@
 """Terms for MI that follow the answerer, whose habits last through a VisDial dialog.
 
-Give `--user-dir examples/visdial/answerer_terms --mi-terms verbosity,echo,marks,reuse,caption` to
-`mmdial rank`. The typical values below are those of VisDial's answers.
+The typical values below are those of VisDial's answers.
 """
 
 import math
