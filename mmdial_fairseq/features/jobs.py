@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -46,9 +48,10 @@ class Job:
         """For each row, its image's size and when that last changed; zeros if it has none."""
         stamps = np.zeros((len(self.images.names), 2), "<i8")
         for row, name in enumerate(self.images.names):
-            if name and (path := self.images.folder / name).exists():
-                status = path.stat()
-                stamps[row] = status.st_size, status.st_ctime_ns
+            if name:
+                with suppress(OSError):
+                    status = os.stat(os.path.join(self.images.folder, name))
+                    stamps[row] = status.st_size, status.st_ctime_ns
         return stamps
 
     @property

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -56,13 +57,14 @@ class ExtractionLoop:
         }
         self._file, self._images, self._extractor = file, images, extractor
         self._first_with: dict[bytes, int] = {}
+        self._records: dict[int, Record] = {}
         self._faults: dict[int | None, str] = {}
         self._uncommitted: list[Record] = []
         self._committed_at = time.monotonic()
         self._outcome = Outcome()
 
     def run(self, title: str, batch_size: int, workers: int) -> Outcome:
-        rows = self._unfinished_rows()
+        rows, links = self._apart_from_links(self._unfinished_rows())
         # Threads suffice: reading, hashing, decoding and scaling all release the GIL.
         with ThreadPoolExecutor(workers) as pool:
             depth = 2 * max(batch_size, workers)
@@ -70,6 +72,8 @@ class ExtractionLoop:
             decoded = track(_ahead(pool, self._decode, read, depth), title, total=len(rows))
             for batch in _batches(decoded, batch_size):
                 self._write(batch)
+        for row, first in links.items():
+            self._write([_Image(self._records[first]._replace(row=row), original=first)])
         self._file.commit(self._uncommitted)
         return self._outcome
 
@@ -87,6 +91,21 @@ class ExtractionLoop:
             else:
                 rows.append(row)
         return rows
+
+    def _apart_from_links(self, rows: list[int]) -> tuple[list[int], dict[int, int]]:
+        """The rows to read, and for each hard link to one of those, that row.
+
+        `mmdial ingest` links the turns that show one photo, and most turns may be such.
+        """
+        first_of: dict[tuple[int, int], int] = {}
+        links = {}
+        for row in rows:
+            with suppress(OSError):
+                status = self._path(row).stat()
+                first = first_of.setdefault((status.st_dev, status.st_ino), row)
+                if status.st_nlink > 1 and first != row:
+                    links[row] = first
+        return [row for row in rows if row not in links], links
 
     def _is_unchanged(self, record: Record) -> bool:
         path = self._path(record.row)
@@ -122,6 +141,7 @@ class ExtractionLoop:
         results = iter(self._extractor([image.inputs for image in new]) if new else ())
         for image in batch:
             row = image.record.row
+            self._records[row] = image.record
             if fault := image.fault or self._faults.get(image.original):
                 self._faults[row] = self._outcome.unreadable[str(self._path(row))] = fault
                 self._file.copy(self._extractor.layout, None, row)

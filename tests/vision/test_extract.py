@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import h5py
 import numpy as np
@@ -85,6 +86,25 @@ def test_identical_images_are_computed_once(mmdial, tiny, tmp_path, capsys):
     assert len(np.unique(rows["features"], axis=0)) == 3
     for array in rows.values():
         np.testing.assert_array_equal(array, array[[0, 0, 2, 3, 0, 3, 2]])
+
+
+def test_hard_links_give_the_rows_that_copies_give(mmdial, tiny, tmp_path):
+    copies = write_split(tmp_path / "copies", [0, 1, 0, 2, 1, 2])
+    (copies / "train_images/3.jpg").write_bytes(b"no photo")
+    (copies / "train_images/5.jpg").write_bytes(b"no photo")
+    links = shutil.copytree(copies, tmp_path / "links") / "train_images"
+    for row, first in {2: 0, 4: 1, 5: 3}.items():
+        (links / f"{row}.jpg").unlink()
+        (links / f"{row}.jpg").hardlink_to(links / f"{first}.jpg")
+
+    with pytest.raises(InputError, match="Cannot read 2 image"):
+        mmdial("extract", links.parent, *tiny, "--features")
+    for raw in (copies, links.parent):
+        mmdial("extract", raw, *tiny, "--features --skip-bad")
+
+    np.testing.assert_equal(
+        *(contents(raw / "train.features.h5") for raw in (copies, links.parent))
+    )
 
 
 def test_a_folder_gives_rows_by_id_with_captions_and_its_settings(mmdial, tiny, photos, tmp_path):
