@@ -40,7 +40,12 @@ class Columns:
 
 def named(wanted: Iterable[str], names: Iterable[str]) -> list[str]:
     """Those of `names` that are wanted, in any letter case and with any spaces or underscores."""
-    spelt = {plain(name): name for name in reversed(list(names))}
+    return list(_named(tuple(wanted), tuple(names)))
+
+
+@lru_cache(1024)  # every message of a log has the same few keys
+def _named(wanted: tuple[str, ...], names: tuple[str, ...]) -> list[str]:
+    spelt = {plain(name): name for name in reversed(names)}
     return [spelt[key] for key in map(plain, wanted) if key in spelt]
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -99,7 +100,7 @@ def _write_images(
     """Also adds each episode to its split."""
     for name in splits:
         (raw / f"{name}_images").mkdir()
-    stored: dict[bytes, Path] = {}  # by the digest of its content
+    stored: dict[bytes, str] = {}  # by the digest of its content
     for source, names in zip(sources, assignment, strict=True):
         places = [
             (splits[name], turn_id)
@@ -112,11 +113,11 @@ def _write_images(
             content = _jpeg(image, max_side)
             digest = image_digest(content)
             for split, turn_id in (places[turn] for turn in turns):
-                path = raw / f"{split.name}_images" / f"{turn_id}.jpg"
+                path = f"{raw}/{split.name}_images/{turn_id}.jpg"
                 try:
-                    path.hardlink_to(stored[digest])
+                    os.link(stored[digest], path)
                 except KeyError, OSError:  # it is new, or the file system has no more links
-                    path.write_bytes(content)
+                    Path(path).write_bytes(content)
                     stored[digest] = path
                 split.without_image.remove(turn_id)
 

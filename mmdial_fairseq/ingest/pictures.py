@@ -3,6 +3,7 @@
 import base64
 import os
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -39,13 +40,18 @@ def find_picture(value: Any, folder: Path, place: str) -> Picture | None:
             f"{place}: {name[:200]} is not fetched. Download it and give its path, "
             "or leave images out with --image-column ''."
         )
-    path = folder / name.removeprefix("file://").replace("\\", "/")
+    path = _path(folder, name)
     if name and not os.path.isfile(path):
         raise InputError(
             f"{place}: no file {str(path)[:300]}. An image is a path, starting from this file's "
             "folder. Mend it, or leave images out with --image-column ''."
         )
     return path if name else None
+
+
+@lru_cache(1024)  # consecutive turns show one photo
+def _path(folder: Path, name: str) -> Path:
+    return folder / name.removeprefix("file://").replace("\\", "/")
 
 
 def _embedded(encoded: Any, place: str) -> Embedded:
