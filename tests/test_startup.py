@@ -159,3 +159,20 @@ def test_any_part_of_a_mapped_array_arrives_whole(tmp_path, part, order):
     np.save(tmp_path / "a.npy", np.arange(90_000).reshape(300, 300).copy(order))
     array, pickler = np.load(tmp_path / "a.npy", mmap_mode="r")[part], PathPickler()
     assert np.array_equal(pickle.loads(pickler.dumps(array)), array)
+
+
+def test_a_command_that_stops_short_says_why_and_leaves_no_partial_file(scenes, tmp_path):
+    """In a process of its own, since it leaves without collecting its garbage."""
+    (plugin := tmp_path / "failing").mkdir()
+    (plugin / "__init__.py").write_text(
+        "import mmdial_fairseq\n"
+        "from mmdial_fairseq.scoring.scorer import SCORERS, FunctionScorer\n"
+        "mmdial_fairseq.register()\n"
+        "SCORERS['failing'] = lambda: FunctionScorer(lambda *_: 1 / 0)\n"
+    )
+    flags = f"{scenes}/data --user-dir {plugin} --task openvidial --mi-terms failing --cpu"
+    files = f"--path {scenes}/NV/checkpoint_best.pt --nbest-out {tmp_path}/n.jsonl"
+    argv = [BIN / "fairseq-generate", *f"{flags} {files}".split()]
+    done = subprocess.run(argv, capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.endswith("ZeroDivisionError: division by zero\n")
+    assert [path.name for path in tmp_path.iterdir()] == ["failing"]

@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from mmdial_fairseq.compat.startup import collect_seldom
 from mmdial_fairseq.errors import InputError
 
 # Command -> (module, function). Modules import torch and fairseq only when their command runs.
@@ -64,6 +65,7 @@ def build_app(first_word: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    collect_seldom()
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="mmdial")

@@ -65,6 +65,21 @@ def worker_start_method() -> str:
     return "fork" if method == "forkserver" else method
 
 
+def collect_seldom() -> None:
+    """For a command. Searching torch's many objects for garbage costs seconds, most at the exit."""
+    import atexit
+    import gc
+    import os
+
+    def leave() -> None:
+        gc.freeze()
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # or triton lists its objects as leaks
+
+    gc.set_threshold(100_000)
+    atexit.register(leave)  # early, so that it runs after the rest
+
+
 def from_launch_directory(path: str) -> str:
     """Hydra has moved to a new directory, where a relative path no longer leads anywhere."""
     import os
@@ -82,6 +97,10 @@ def _mend_package(run: Run, module: ModuleType) -> None:
     import argparse
     import logging
     import warnings
+    from pathlib import Path
+
+    if Path(sys.argv[0]).name.startswith("fairseq-"):
+        collect_seldom()
 
     import torch
 

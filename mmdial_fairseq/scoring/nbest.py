@@ -1,10 +1,12 @@
 """`--nbest-out`: each reply's hypotheses and their scores, and what says whose they are."""
 
+import atexit
 import hashlib
 import json
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from torch import nn
@@ -47,6 +49,8 @@ class NBestWriter:
         require_replaceable(path, '"episode": ', "an N-best file")
         self._opened = ExitStack()
         scratch = self._opened.enter_context(atomic_file(path))
+        discard = partial(scratch.unlink, missing_ok=True)  # if the command stops short
+        self._opened.callback(atexit.unregister, atexit.register(discard))
         self._file = self._opened.enter_context(scratch.open("w", encoding="utf-8"))
 
     def write(self, indices: Sequence[int], lists: list[list[Hypothesis]]) -> None:
