@@ -3,7 +3,6 @@
 python -m benchmarks.extract
 """
 
-import io
 import tempfile
 import time
 from pathlib import Path
@@ -25,15 +24,15 @@ SIZES = {"1280x720 frames": (1280, 720), "320x240 images": (320, 240)}
 
 
 def write_images(folder: Path, size: tuple[int, int], count: int) -> list[Path]:
-    """Smooth pictures with grain. No two files are equal, so none is skipped as a repeat."""
-    random, content = np.random.default_rng(0), io.BytesIO()
+    """Smooth pictures with grain. No two are equal, so none is skipped as a repeat."""
+    random = np.random.default_rng(0)
     smooth = Image.fromarray(random.integers(20, 235, (18, 32, 3), np.uint8)).resize(size)
     grainy = np.asarray(smooth) + random.normal(0, 4, (size[1], size[0], 1))
-    Image.fromarray(grainy.clip(0, 255).astype(np.uint8)).save(content, "JPEG", quality=90)
+    pixels = grainy.clip(0, 255).astype(np.uint8)
     folder.mkdir()
     paths = [folder / f"{number}.jpg" for number in range(count)]
-    for path in paths:
-        path.write_bytes(content.getvalue() + path.name.encode())
+    for number, path in enumerate(paths):
+        Image.fromarray(np.roll(pixels, divmod(number, size[0]), (0, 1))).save(path, quality=90)
     return paths
 
 

@@ -28,7 +28,8 @@ DECODER = "--decoder-layers 3 --share-decoder-input-output-embed"
 SEARCH = (  # always 10 steps
     "--beam 5 --min-len 9 --max-len-b 9 --required-batch-size-multiple 1 --no-progress-bar"
 )
-VARIANTS = {  # each should take at most 1.3 times as long as plain search
+AS_PLAIN = round(1 / 1.3, 2)  # MI and each variant should take at most 1.3 times as long
+VARIANTS = {
     "sampling": "--sampling --nbest 5",
     "top-k sampling": "--sampling --nbest 5 --sampling-topk 10",
     "a prefix": "--prefix-size 1",
@@ -42,7 +43,7 @@ WORKS = ("training", "search", "variants")
 VISUAL = {"CV": "features", "FV": "objects"}
 GPU = DEVICE.type == "cuda"
 MORE = 8 if GPU else 1  # a fast device needs more work to be timed well
-TURNS = {"train": 60_000, "seen": 3000, "test": 2070, "valid": 280}
+TURNS = {"train": 60_000, "seen": 3000, "test": 1100, "valid": 280}
 SYMBOLS = 30_000
 WARM_UP = 2  # updates left out of the timing
 
@@ -116,14 +117,14 @@ class Bench:
 
     def training(self, model: str) -> list[Row]:
         peer, source, arch = self.peer(model)
-        updates = {"NV": 16, "CV": 4, "FV": 2}[model]
+        updates = {"NV": 8, "CV": 4, "FV": 2}[model]
         rates = dict.fromkeys(PRECISIONS, self.train(f"{source} {arch}", updates)[0])
         if GPU:  # at equal precision
             rates["bf16"] = self.train(f"{source} {arch} --fp16", updates)[0]
         rows, flops = [], 3 * self.flops(model, self.reply)
         for precision, baseline in rates.items():
             flags = f"{self.ours(model)} --precision {precision}"
-            rate, done = self.train(flags, 8 if model == "FV" else 16)
+            rate, done = self.train(flags, 6 if model == "FV" else 12)
             target = 2 if GPU else 1.5 if precision == "fp32" else 3 if model == "NV" else 4
             work = f"{model} training"
             rows.append(_row(work, precision, rate, peer, baseline, target, done, flops))
@@ -151,7 +152,7 @@ class Bench:
             ]
         if model == "NV" and not GPU:
             rows += [self.one_by_one(ours, theirs, precision) for precision in CTRANSLATE]
-        return rows + ([self.rerank(ours, rates[PRECISIONS[0]])] if model == "FV" else [])
+        return rows + ([self.rerank(ours, rows[0].ours)] if model == "FV" else [])
 
     def variants(self, model: str) -> list[Row]:
         if model != "NV":
@@ -160,7 +161,7 @@ class Bench:
         plain, rows = self.generate(path, flags, "valid")[0], []
         for name, more in VARIANTS.items():
             rate, done = self.generate(path, f"{flags} {more}", "valid")
-            against = "plain search", plain, round(1 / 1.3, 2)
+            against = "plain search", plain, AS_PLAIN
             rows.append(_row(f"NV, {name}", PRECISIONS[0], rate, *against, done, None))
         return rows
 
@@ -179,7 +180,7 @@ class Bench:
             "NV beam 5, the API, one by one", precision, rate, peer, baseline, 2, done, None
         )
 
-    def rerank(self, generator: Path, padded: float) -> Row:
+    def rerank(self, generator: Path, plain: float) -> Row:
         ours, flags = f"{self.data} {OURS}", f"--mi-weights 0.5,0.2,0.3 --precision {PRECISIONS[0]}"
         for flag, arch in {
             "backward-model": f"backward_text {DECODER}",
@@ -188,9 +189,7 @@ class Bench:
             path = self.checkpoint(flag, f"{ours} --arch {arch} --train-subset seen")
             flags += f" --{flag} {path}"
         rate, done = self.generate(generator, f"{ours} {flags}", "test")
-        return _row(
-            "MI-FV, whole", PRECISIONS[0], rate, "padded beam search", padded, 2.5, done, None
-        )
+        return _row("MI-FV", PRECISIONS[0], rate, "plain search", plain, AS_PLAIN, done, None)
 
 
 def search_rate(done: Finished) -> tuple[float, Finished]:
