@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import ctranslate2
+import numpy as np
 import torch
 import transformers
 
@@ -108,7 +109,7 @@ def rows(checkpoint: Path, data: Path, folder: Path) -> list[Row]:
                 work = f"BART, {length}, {way}"
                 if limits[0] < limits[1]:  # at a fixed length, only ours must end with `</s>`
                     expected = exact.setdefault(way, replies)
-                    same = [sum(map(str.__eq__, each, expected)) for each in (replies, others)]
+                    same = [np.equal(each, expected).sum() for each in (replies, others)]
                     work += " ({} and {} of {} replies unchanged)".format(*same, len(some))
                 found.append(
                     Row(work, precision, rate, "replies/s", f"CTranslate2 {kind}", baseline, 2)
