@@ -115,7 +115,7 @@ def _byte_product(codes: Tensor, scales: Tensor, dtype: torch.dtype) -> Callable
         return lambda x: F.linear(x.float() - _ZERO, weight).to(dtype)
     zeros = torch.zeros(len(codes), dtype=torch.long)
     offset = -_ZERO * codes.sum(1) * scales  # given a zero point, oneDNN sums these at each call
-    output = 1.0, 0, dtype, "none", [], ""
+    output: tuple[Any, ...] = 1.0, 0, dtype, "none", [], ""
     if cpu_has("avx512_f") or cpu_has("avx_vnni"):
         packed = torch.ops.onednn.qlinear_prepack(codes.char(), None)
         multiply = torch.ops.onednn.qlinear_pointwise.default
