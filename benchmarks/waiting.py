@@ -1,4 +1,4 @@
-"""Each command from its start to its exit, on a small and a large corpus.
+"""Each command from its start to its exit, and each call of the API, on two sizes of corpus.
 
 python -m benchmarks.waiting
 """
@@ -59,7 +59,9 @@ def seconds(work: Path, train: int, held: int, photos: int, size: str) -> dict[s
         "load": f"python -c \"import mmdial_fairseq; mmdial_fairseq.load('{work}/model')\"",
         "chat, to its first reply": f"sh -c 'echo Hi | mmdial chat {work}/model --image {photo}'",
     }
-    return {name: command(line).seconds for name, line in lines.items()}
+    commands = {name: command(line).seconds for name, line in lines.items()}
+    calls = command(f"python -m benchmarks.calls {work}/model {raw}/test.origin.txt {photo}")
+    return commands | {row["call"]: row["seconds"] for row in calls.records("call")}
 
 
 def table() -> list[list[str]]:
@@ -67,7 +69,7 @@ def table() -> list[list[str]]:
     for size in SIZES.values():
         with tempfile.TemporaryDirectory() as folder:
             columns.append(seconds(Path(folder), *size))
-    return [[name, *(f"{each[name]:.1f}" for each in columns)] for name in columns[0]]
+    return [[name, *(f"{each[name]:.2f}" for each in columns)] for name in columns[0]]
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import math
 import pytest
 
 from benchmarks import (
+    bart,
     corpus,
     dualvd,
     extract,
@@ -19,7 +20,7 @@ from benchmarks import (
     waiting,
 )
 from tests.commands import run
-from tests.openvidial.helpers import DECODER, ENCODER
+from tests.openvidial.helpers import DECODER, ENCODER, QUIET
 from tests.pretrained import conftest
 
 small, tiny = conftest.small, conftest.tiny
@@ -65,7 +66,7 @@ def reported(rows, capsys):
         (["CV", "training"], ("CV training", "padded")),
         (["NV", "search"], ("NV beam 5", "stock fairseq")),
         (["NV", "variants"], ("NV, diverse beams", "plain search")),
-        (["FV", "search"], ("MI-FV, whole", "padded beam search")),
+        (["FV", "search"], ("MI-FV", "plain search")),
     ],
 )
 def test_openvidial(toy, capsys, only, expected):
@@ -114,10 +115,21 @@ def test_visdial_at_scale(toy, tmp_path):
 
 def test_waiting(toy):
     rows = toy(waiting, SIZES={"Toy": (100, 100, 2, "")}, JUDGE_UPDATES=1).table()
-    assert [row[0] for row in rows[-2:]] == ["load", "chat, to its first reply"]
+    assert {"load", "chat, to its first reply", "score_all of 100"} <= {row[0] for row in rows}
 
 
 def test_pretrained(toy, capsys, small, tiny):
     names = [str(tiny / family) for family in ("bart", "llama")]
     toy(pretrained, BATCH=4, UPDATES=1, SEARCHED=4)
     assert len(reported(pretrained.rows(small / "data", names), capsys)) == 4
+
+
+def test_bart_gives_the_replies_that_ctranslate2_gives(monkeypatch, capsys, small, tiny, tmp_path):
+    flags = f"--arch no_visual --pretrained {tiny}/bart --save-dir {tmp_path} --disable-validation"
+    recipe = "--optimizer adam --lr 1e-2 --batch-size 16 --max-update 60 --save-interval 100"
+    run("fairseq-train", small / "data", QUIET, flags, recipe)
+    for name, value in {"CONTEXTS": 4, "ALONE": 1, "CTRANSLATE": {"fp32": "float32"}}.items():
+        monkeypatch.setattr(bart, name, value)
+    rows = bart.rows(tmp_path / "checkpoint_last.pt", small / "data", tmp_path)
+    work = "BART, to the end, in batches (4 and 4 of 4 replies unchanged)"
+    assert (work, "CTranslate2 float32") in reported(rows, capsys)
