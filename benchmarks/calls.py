@@ -13,10 +13,12 @@ folder, text, photo = sys.argv[1:]
 model, lines = mmdial_fairseq.load(folder), read_lines(Path(text))
 contexts = [lines[start : start + 4] for start in range(64)]
 calls = {
-    "reply": lambda: model.reply(contexts[0], photo),
-    "reply_batch of 64": lambda: model.reply_batch([Conversation(c, photo) for c in contexts]),
-    "score": lambda: model.score(contexts[0], lines[4], photo),
-    "score_all of 100": lambda: model.score_all(contexts[0], lines[:100], photo),
+    "model.reply": lambda: model.reply(contexts[0], photo),
+    "model.reply_batch of 64": lambda: model.reply_batch(
+        [Conversation(c, photo) for c in contexts]
+    ),
+    "model.score": lambda: model.score(contexts[0], lines[4], photo),
+    "model.score_all of 100": lambda: model.score_all(contexts[0], lines[:100], photo),
 }
 model.reply(contexts[1], photo)
 for name, call in calls.items():
