@@ -38,7 +38,8 @@ class Reranker:
         if taken := own.keys() & {"forward", *self.scorers}:
             raise InputError(f"The name {taken.pop()} is one of MI's own terms. Choose another.")
         self.scorers |= own
-        self.weights = parse_weights(flags.mi_weights, list(map(bool, self.scorers.values())))
+        present = [scorer is not None for scorer in self.scorers.values()]
+        self.weights = parse_weights(flags.mi_weights, present)
         logger.info(f"MI weights: {','.join(f'{weight:.3g}' for weight in self.weights)}")
 
     @property
@@ -49,7 +50,7 @@ class Reranker:
         """Each candidate with its terms and their weighted sum."""
         terms: dict[str, Any] = {"forward": forward}
         for name, scorer in self.scorers.items():
-            if scorer:
+            if scorer is not None:
                 terms[name] = _scores(name, scorer, replace(candidates, terms=dict(terms)))
         columns = [terms.get(name, [None] * len(forward)) for name in self.scorers]
         for text, *row in zip(candidates.replies, forward, *columns, strict=True):
