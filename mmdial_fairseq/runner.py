@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
+from multiprocessing import forkserver
 from multiprocessing.context import ForkServerContext
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -17,6 +18,12 @@ def fork_server() -> ForkServerContext:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(_PRELOADED)
     return context
+
+
+def warm_up() -> None:
+    """Have the server import fairseq now, while the caller does other work."""
+    fork_server()
+    forkserver.ensure_running()
 
 
 def start(
@@ -39,13 +46,6 @@ def start(
     process = fork_server().Process(target=_main, args=(words, streams, dict(os.environ), threads))
     process.start()
     return process
-
-
-def run(argv: Sequence[object], stdout: Path | None = None, stderr: Path | None = None) -> int:
-    """Run a command to its end, and return its exit status."""
-    process = start(argv, stdout, stderr)
-    process.join()
-    return process.exitcode or 0
 
 
 def _main(

@@ -47,6 +47,9 @@ def main(
     as_json: options.JsonOption = False,
 ) -> None:
     """Train a judge to tell each system's replies from human ones, and report who fools it."""
+    from mmdial_fairseq import runner
+
+    runner.warm_up()
     from mmdial_fairseq.console import notices
     from mmdial_fairseq.data.openvidial.directory import open_directory
     from mmdial_fairseq.evaluation import adversarial
@@ -73,10 +76,8 @@ def main(
     flags = ["--arch", arch_name, *train_flags]
     flags += ["--feature-set", feature_set] if feature_set else []
     updates = updates or adversarial.default_updates(first_valid)
-    scores = {}
-    for name, pair in pairs.items():
-        notices.print(f"Training a {arch_name} against {name} ...")
-        scores[name] = adversarial.judge(data, *pair, updates, flags, cpu=cpu)
+    notices.print(f"Each judge is a {arch_name}.")
+    scores = adversarial.judge(data, pairs, updates, flags, cpu=cpu)
 
     if as_json:
         options.print_json(adversarial_json(scores))

@@ -2,16 +2,20 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 import mmdial_fairseq
 from mmdial_fairseq import runner
 from mmdial_fairseq.checkpoint.loading import load_checkpoint
+from mmdial_fairseq.console import notices
 from mmdial_fairseq.data.manifest import DEFAULT_SET, Manifest
 from mmdial_fairseq.data.openvidial.directory import load_turns
 from mmdial_fairseq.data.openvidial.turns import from_other_episodes, score_samples
@@ -25,6 +29,7 @@ RANDOM_CONTROL = "(random turns)"
 CONTROLS = ("(human replies)", RANDOM_CONTROL)
 HELD_OUT = 8  # one episode of valid in so many chooses the checkpoint
 VALIDATIONS = 20
+SIDE_BY_SIDE = 1 + len(CONTROLS)
 LEAST_UPDATES, REPLIES_AN_UPDATE = 1000, 10
 TRAINING = """
     --task adversarial --criterion human_or_generated --train-subset valid --valid-subset held_out
@@ -94,26 +99,70 @@ def default_judge(manifest: Manifest, feature_set: str | None) -> str:
 
 def judge(
     data: Path,
-    valid: ReplyPairs,
-    test: ReplyPairs,
+    systems: Mapping[str, tuple[ReplyPairs, ReplyPairs]],
     updates: int,
     flags: Sequence[str],
     *,
     cpu: bool,
-) -> Scores:
-    """Train a fresh judge with these further flags of fairseq-train, and test it."""
+) -> dict[str, Scores]:
+    """For each system's valid and test: train a fresh judge with these further flags, and test it.
+
+    Small judges gain little from more threads, so on a CPU several train side by side.
+    """
+    on_gpu = not cpu and torch.cuda.is_available()
+    pretrained = any(flag.startswith("--pretrained") for flag in flags)
+    at_once = 1 if on_gpu or pretrained else SIDE_BY_SIDE
+    threads, scores = max(1, torch.get_num_threads() // at_once), {}
+    for names in batched(systems, at_once, strict=False):
+        with ExitStack() as stack:
+            trainings = {}
+            for name in names:
+                notices.print(f"Training a judge against {name} ...")
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                write_text(folder / "replies.json", json.dumps(_subsets(*systems[name])))
+                command = [*_training(data, folder, updates), *flags, *["--cpu"] * cpu]
+                command += ["--save-dir", folder]
+                process = runner.start(command, folder / "log", folder / "errors", threads=threads)
+                stack.callback(process.join)
+                stack.callback(process.kill)  # if another has failed
+                trainings[name] = folder, process
+            for name, (folder, process) in trainings.items():
+                process.join()
+                scores[name] = _test(_best(folder, process.exitcode), systems[name][1], cpu=cpu)
+    return scores
+
+
+def _subsets(valid: ReplyPairs, test: ReplyPairs) -> dict[str, Any]:
     held_out = np.unique(valid.episodes, return_inverse=True)[1] % HELD_OUT == 0
-    subsets = {
+    return {
         "valid": valid.subset(~held_out),
         "held_out": valid.subset(held_out),
         "test": test.subset(),
     }
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_text(folder / "replies.json", json.dumps(subsets))
-        _train(data, folder, updates, [*flags, *["--cpu"] * cpu])
-        (model,), task = load_checkpoint(folder / "checkpoint_best.pt", cpu=cpu)
-        task.load_dataset("test")
+
+
+def _training(data: Path, folder: Path, updates: int) -> list[object]:
+    command: list[object] = ["fairseq-train", data, "--user-dir", *mmdial_fairseq.__path__]
+    command += [*TRAINING.split(), "--replies", folder / "replies.json"]
+    # Validate by updates alone, since an epoch of a small split is only a few of them.
+    command += ["--max-update", updates, "--save-interval-updates", -(-updates // VALIDATIONS)]
+    return [*command, "--validate-interval", updates, "--save-interval", updates]
+
+
+def _best(folder: Path, status: int | None) -> Path:
+    """The checkpoint of a training that has ended."""
+    if status:
+        errors = (folder / "errors").read_text(encoding="utf-8").strip()
+        cause = errors if "Traceback" in errors else errors.rpartition("\n")[2]
+        raise InputError(f"The judge could not be trained. {cause}")
+    if not (folder / "checkpoint_best.pt").exists():
+        raise InputError("--train-flags left the judge no checkpoint. Limit it with --updates.")
+    return folder / "checkpoint_best.pt"
+
+
+def _test(checkpoint: Path, test: ReplyPairs, *, cpu: bool) -> Scores:
+    (model,), task = load_checkpoint(checkpoint, cpu=cpu)
+    task.load_dataset("test")
     dataset = task.dataset("test")
     with task.precision.autocast(model):
         log_odds = score_samples(
@@ -121,20 +170,6 @@ def judge(
         )
     outcomes = np.eye(4)[2 * dataset.human + (log_odds > 0)]
     return bootstrap(outcomes, _shares, test.episodes)
-
-
-def _train(data: Path, folder: Path, updates: int, flags: Sequence[str]) -> None:
-    command: list[object] = ["fairseq-train", data, "--user-dir", *mmdial_fairseq.__path__]
-    command += [*TRAINING.split(), "--replies", folder / "replies.json"]
-    # Validate by updates alone, since an epoch of a small split is only a few of them.
-    command += ["--max-update", updates, "--save-interval-updates", -(-updates // VALIDATIONS)]
-    command += ["--validate-interval", updates, "--save-interval", updates]
-    if runner.run([*command, *flags, "--save-dir", folder], folder / "log", folder / "errors"):
-        errors = (folder / "errors").read_text(encoding="utf-8").strip()
-        cause = errors if "Traceback" in errors else errors.rpartition("\n")[2]
-        raise InputError(f"The judge could not be trained. {cause}")
-    if not (folder / "checkpoint_best.pt").exists():
-        raise InputError("--train-flags left the judge no checkpoint. Limit it with --updates.")
 
 
 def _shares(totals: np.ndarray) -> dict[str, float]:

@@ -12,7 +12,7 @@ from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.models.base import DialogModel, option
 from mmdial_fairseq.models.transformer_config import EncoderConfig, build_encoder, longest_input
 from mmdial_fairseq.modules.transformer.embeddings import Marker
-from mmdial_fairseq.modules.transformer.encoder import Encoder
+from mmdial_fairseq.modules.transformer.encoder import Encoder, ReadoutLayer
 from mmdial_fairseq.modules.transformer.fusion import CoarseFusion, FineFusion, Fusion, Text
 from mmdial_fairseq.modules.transformer.layers import StackSize
 from mmdial_fairseq.text.tokenizers import MAX_TURN_TOKENS
@@ -36,6 +36,8 @@ class JudgeEncoder(Encoder):
 
     def __init__(self, size: StackSize, *parts: Any, **ids: Any) -> None:
         super().__init__(size, *parts, **ids)
+        if size.layers:
+            self.layers[-1] = ReadoutLayer(size)
         self.repeated_word = Marker(size.width)
 
     def embed(self, tokens: Tensor) -> Text:

@@ -10,6 +10,9 @@ from mmdial_fairseq.data.openvidial.replies import ReplyDataset, Window
 from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
 from mmdial_fairseq.evaluation.adversarial import _shares
 from mmdial_fairseq.metrics.bootstrap import bootstrap
+from mmdial_fairseq.modules.transformer.encoder import EncoderLayer, ReadoutLayer
+from mmdial_fairseq.modules.transformer.layers import StackSize
+from mmdial_fairseq.modules.transformer.packing import Packing
 from mmdial_fairseq.reports.adversarial import adversarial_tables
 from tests.commands import refused, run
 from tests.evaluation.outputs import saying, write_generated
@@ -56,6 +59,21 @@ def test_outputs_of_the_wrong_split_and_bad_flags_are_refused(scenes, tmp_path):
     assert "not the turns of split 'valid'" in refused(*command, test)
     assert "one --valid and one --test" in refused(*command, valid, "--valid", test)
     assert "must divide" in refused(*command, valid, "--train-flags='--encoder-embed-dim 9'")
+
+
+@pytest.mark.parametrize("normalize_before", [False, True])
+def test_the_readout_layer_gives_cls_what_a_whole_layer_does(normalize_before):
+    torch.manual_seed(0)
+    size = StackSize(16, 32, 1, 4, 64, normalize_before=normalize_before)
+    whole, readout = EncoderLayer(size).double(), ReadoutLayer(size).double()
+    readout.load_state_dict(whole.state_dict())
+    packing, x = Packing(torch.tensor([3, 1, 6])), torch.randn(10, 16).double().requires_grad_()
+
+    states = [layer(x, packing)[[0, 3, 4]] for layer in (whole, readout)]
+
+    torch.testing.assert_close(*states)
+    slopes = torch.randn_like(states[0])
+    torch.testing.assert_close(*(torch.autograd.grad(each, x, slopes) for each in states))
 
 
 def judged(seed):

@@ -48,6 +48,19 @@ class EncoderLayer(nn.Module):
         return self.around_feed_forward(x, self.feed_forward)
 
 
+class ReadoutLayer(EncoderLayer):
+    """A last layer of which only [CLS] is read. The other tokens pass through unchanged."""
+
+    def forward(self, x: Tensor, packing: Packing) -> Tensor:
+        attention, around = self.attention, self.around_attention
+        parts = attention.query_key_value(around.norm(x) if around.normalize_before else x)
+        queries, keys, values = packing.spread(parts, attention.heads, 3)
+        mixed = attention.attend(queries[:, :, :1], keys, values, packing.bias)
+        firsts = packing.lengths.cumsum(0) - packing.lengths
+        states = around(x[firsts], lambda _: attention.output(mixed.flatten(1)))
+        return x.index_copy(0, firsts, self.around_feed_forward(states, self.feed_forward))
+
+
 class FusingEncoder(nn.Module):
     """Embeds the text, fuses it with the images, and packs what is real of the result."""
 
