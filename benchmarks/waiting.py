@@ -60,8 +60,40 @@ def seconds(work: Path, train: int, held: int, photos: int, size: str) -> dict[s
         "chat, to its first reply": f"sh -c 'echo Hi | mmdial chat {work}/model --image {photo}'",
     }
     commands = {name: command(line).seconds for name, line in lines.items()}
-    calls = command(f"python -m benchmarks.calls {work}/model {raw}/test.origin.txt {photo}")
-    return commands | {row["call"]: row["seconds"] for row in calls.records("call")}
+    text = raw / "test.origin.txt"
+    return commands | calls(f"{work}/model {text} {photo}") | visdial_calls(work, text, size)
+
+
+def calls(arguments: str) -> dict[str, float]:
+    done = command(f"python -m benchmarks.calls {arguments}")
+    return {row["call"]: row["seconds"] for row in done.records("call")}
+
+
+def visdial_calls(work: Path, text: Path, size: str) -> dict[str, float]:
+    """With a generator and a DualVD, which have had one update on dialogs of those turns."""
+    lines, data, found = text.read_text().splitlines(), work / "visdial", {}
+    rounds = [{"question": number, "answer": number} for number in range(len(lines))]
+    dialogs = [
+        {"image_id": start, "caption": lines[start], "dialog": rounds[start : start + 10]}
+        for start in range(0, len(lines), 10)
+    ]
+    document = {"data": {"questions": lines, "answers": lines[::-1], "dialogs": dialogs}}
+    (work / "dialogs.json").write_text(json.dumps(document))
+    command(f"mmdial prepare visdial {work}/dialogs.json {data} --split train --min-count 1")
+    for arch, flags, search in (
+        ("no_visual", size, "--max-len-b 9"),
+        ("dualvd_glcap", "--criterion dualvd_ranking", ""),
+    ):
+        command(
+            f"fairseq-train {data} --user-dir mmdial_fairseq --task visdial --arch {arch} {flags} "
+            f"--optimizer adam --batch-size 4 --max-update 1 --disable-validation "
+            f"--save-dir {work}/{arch}"
+        )
+        command(
+            f"mmdial export {work}/{arch}/model --path {work}/{arch}/checkpoint_last.pt {search}"
+        )
+        found |= calls(f"{work}/{arch}/model {text}")
+    return found
 
 
 def table() -> list[list[str]]:

@@ -116,7 +116,9 @@ def test_visdial_at_scale(toy, tmp_path):
 
 def test_waiting(toy):
     rows = toy(waiting, SIZES={"Toy": (100, 100, 2, "")}, JUDGE_UPDATES=1).table()
-    assert {"score", "chat, to its first reply", "model.score"} <= {row[0] for row in rows}
+    assert {"score", "chat, to its first reply", "model.score", "model.answer"} <= {
+        row[0] for row in rows
+    }
 
 
 def test_pretrained(toy, capsys, small, tiny):
