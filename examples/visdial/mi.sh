@@ -4,7 +4,7 @@
 #   examples/visdial/mi.sh TRAIN.json VAL.json VAL_DENSE.json WORK [more flags for fairseq-train]
 #
 # Checkpoints and weights are chosen on HELD dialogs of TRAIN.json. VAL.json is scored last, with a
-# DualVD that has learnt from those too. The two DualVDs train side by side, on half the cores each.
+# DualVD that has learnt from those too. Two models train side by side, on half the cores each.
 set -euo pipefail
 train=${1:?usage: $0 TRAIN.json VAL.json VAL_DENSE.json WORK} val=$2 dense=$3 work=${4:?} more=("${@:5}")
 : "${ENCODER:=sentence-transformers/all-MiniLM-L6-v2}" "${HELD:=200}"
@@ -39,11 +39,16 @@ dualvd() { # NAME UPDATES FLAGS...
         --disable-validation "${@:3}"
 }
 
+classifier() {
+    train classifier 1032 --user-dir "$here/option_terms" --arch answer_classifier --criterion answer_class \
+        --pretrained "$ENCODER" --dropout 0 --batch-size 32 --lr 1.5e-4 --disable-validation
+}
+
 rank() { # SPLIT DUALVD
     once "$1.log" mmdial rank "$work/data" --split "$1" --path "$work/generator/checkpoint_best.pt" \
         --backward-model "$work/backward/checkpoint_best.pt" --dualvd "$work/$2/checkpoint_last.pt" \
         --user-dir "$here/option_terms" --nbest-out "$work/$1.jsonl" --out "$work/$1.equal-weights.json" \
-        --mi-terms length,verbosity,echo,marks,reuse,caption,popular,popular_forward,popular_dualvd
+        --mi-terms length,verbosity,echo,marks,reuse,caption,repeat,stranger,popular,popular_forward,popular_dualvd,classifier
 }
 
 both() { # runs two command lines at once, and fails if either does
@@ -57,9 +62,11 @@ both() { # runs two command lines at once, and fails if either does
 
 small="--size small --batch-size 64 --lr 2e-3 --dropout 0.2"
 export OMP_NUM_THREADS=${OMP_NUM_THREADS:-$((($(getconf _NPROCESSORS_ONLN) + 1) / 2))}
+export CLASSIFIER=$work/classifier/checkpoint_last.pt
 once prepare.log prepare
-both "train generator 1560 --arch no_visual --max-src-sent 3 $small" "train backward 1560 --arch backward_text $small"
-both "dualvd dualvd 516" "dualvd whole 580 --train-subset all --seed 2"
+both "dualvd dualvd 516; classifier" \
+    "train generator 1560 --arch no_visual --max-src-sent 3 $small; train backward 1560 --arch backward_text $small
+     dualvd whole 580 --train-subset all --seed 2"
 both "rank held dualvd" "rank valid whole"
 mmdial tune "$work/held.jsonl" --metric mrr --test "$work/valid.jsonl"
 python3 "$here/rate_by_rule.py" "$work/held.jsonl" "$work/held.rated.jsonl"

@@ -95,8 +95,10 @@ def test_the_visdial_recipe_ends_in_each_term_alone_and_two_sets_of_weights(tiny
     files += [uneven / "valid/dialogs.json", uneven / "valid/dense.json", tmp_path]
     variables = {"ENCODER": str(tiny / "bert"), "HELD": "4"}
     printed = script("examples/visdial/mi.sh", *files, "--max-update 1", **variables)
-    assert len(re.findall(r"^--mi-weights (?:[-\d.]+,){12}", printed, re.MULTILINE)) == 2
-    assert all(f"{term} only" in printed for term in ("backward", "dualvd", "length", "caption"))
+    assert len(re.findall(r"^--mi-weights (?:[-\d.]+,){15}", printed, re.MULTILINE)) == 2
+    assert all(
+        f"{term} only" in printed for term in ("backward", "dualvd", "classifier", "caption")
+    )
     held = json.loads((tmp_path / "near.json").read_text())["data"]
     for turn in (turn for dialog in held["dialogs"] for turn in dialog["dialog"]):
         options = [held["answers"][place] for place in turn["answer_options"]]

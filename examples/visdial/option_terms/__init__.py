@@ -3,6 +3,6 @@
 Give `--user-dir examples/visdial/option_terms` to `mmdial rank`, and name them in `--mi-terms`.
 """
 
-from . import answerer, popular
+from . import answerer, classifier, popular
 
-__all__ = ["answerer", "popular"]
+__all__ = ["answerer", "classifier", "popular"]

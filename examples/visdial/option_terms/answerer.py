@@ -8,11 +8,16 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from mmdial_fairseq.scoring.scorer import Candidates, Scorer, register_scorer
 
+from .popular import POPULAR
+
 COMMON = {"a", "an", "and", "are", "at", "in", "is", "it", "of", "on", "the", "to", "with"}
+MEN = {"he", "his", "him", "man", "men", "boy", "guy"}
+WOMEN = {"she", "her", "woman", "women", "girl", "lady"}
 
 
 class Exchange(NamedTuple):
@@ -97,7 +102,28 @@ class Reuse(DialogTerm):
 
 @register_scorer("caption")
 class Caption(DialogTerm):
-    """Whether the option has a word of the caption that the question did not give it."""
+    """The letters in its words of the caption that the question did not give it.
+
+    Long words are rare, and so less likely to be shared by chance.
+    """
 
     def value(self, caption: str, earlier: list[Exchange], now: Exchange) -> float:
-        return bool(words(now.answer) & words(caption) - words(now.question) - COMMON)
+        return sum(map(len, words(now.answer) & words(caption) - words(now.question) - COMMON))
+
+
+@register_scorer("repeat")
+class Repeat(DialogTerm):
+    """Whether it is a stock phrase, such as "nope", that this answerer has used before."""
+
+    def value(self, caption: str, earlier: list[Exchange], now: Exchange) -> float:
+        stock = now.answer in POPULAR and now.answer not in ("yes", "no")
+        return stock and any(each.answer == now.answer for each in earlier)
+
+
+@register_scorer("stranger")
+class Stranger(DialogTerm):
+    """Whether it speaks of a man, or of a woman, where the dialog has had none."""
+
+    def value(self, caption: str, earlier: list[Exchange], now: Exchange) -> float:
+        said = words(" ".join([caption, *chain(*earlier), now.question]))
+        return any(words(now.answer) & kind and not said & kind for kind in (MEN, WOMEN))
