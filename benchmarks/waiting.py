@@ -54,7 +54,7 @@ def seconds(work: Path, train: int, held: int, photos: int, size: str) -> dict[s
         "report": f"mmdial report {work}/test.jsonl --out {work}/report.html",
         "grounding": f"mmdial grounding {data} {path}",
         "adversarial": f"mmdial adversarial {data} --valid {work}/valid.jsonl "
-        f"--test {work}/test.jsonl --updates {JUDGE_UPDATES}",
+        f"--test {work}/test.jsonl --updates {JUDGE_UPDATES} --train-flags=--patience=-1",
         "export": f"mmdial export {work}/model {path} --max-len-b 9",
         "load": f"python -c \"import mmdial_fairseq; mmdial_fairseq.load('{work}/model')\"",
         "chat, to its first reply": f"sh -c 'echo Hi | mmdial chat {work}/model --image {photo}'",
