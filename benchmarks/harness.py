@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -63,6 +63,10 @@ class Row:
     peak_gb: float | None = None
     flops: float | None = None  # the matrix operations that one unit of work needs
 
+    def __post_init__(self) -> None:
+        # Now, and not for all rows at the end: a shared host's rate can halve within a run.
+        self.matrix_rate = matrix_rate(self.precision) if self.flops else None
+
 
 def command(line: str) -> Finished:
     """Run a command line in a new process, with this environment's commands on the PATH."""
@@ -91,7 +95,6 @@ sys.exit(bool(status))
 """
 
 
-@cache
 def matrix_rate(precision: str) -> float:
     """Operations a second in the best large matrix product that this machine does."""
     keep_freed_memory()
@@ -127,7 +130,7 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
 
 def report(rows: Sequence[Row]) -> None:
     def cells(row: Row) -> list[str]:
-        ratio = row.ours / row.baseline
+        ratio, rate = row.ours / row.baseline, row.matrix_rate
         missed = " (missed)" if row.target and ratio < row.target else ""
         return [
             row.work,
@@ -137,11 +140,9 @@ def report(rows: Sequence[Row]) -> None:
             f"{ratio:.1f}x",
             f"{row.target:g}x{missed}" if row.target else "",
             f"{row.peak_gb:.1f} GB" if row.peak_gb else "",
-            f"{row.flops * row.ours / matrix_rate(row.precision):.0%}" if row.flops else "",
+            f"{row.flops * row.ours / rate:.0%} of {rate / 1e9:,.0f} GFLOP/s" if rate else "",
         ]
 
     columns = ["Work", "Precision", "Ours", "Baseline", "Ratio", "Target", "Peak", "Matrix rate"]
     print_table(columns, [cells(row) for row in rows])
-    used = sorted({row.precision for row in rows if row.flops})
-    rates = "".join(f"; {name} products at {matrix_rate(name) / 1e9:,.0f} GFLOP/s" for name in used)
-    print(hardware() + rates)
+    print(hardware())
