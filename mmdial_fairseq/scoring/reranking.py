@@ -44,7 +44,8 @@ class Reranker:
 
     @property
     def models(self) -> list[DialogModel]:
-        return [model for scorer in self.scorers.values() if scorer for model in scorer.models]
+        given = (scorer for scorer in self.scorers.values() if scorer is not None)
+        return [model for scorer in given for model in scorer.models]
 
     def rescore(self, forward: Sequence[float], candidates: Candidates) -> Iterator[Hypothesis]:
         """Each candidate with its terms and their weighted sum."""
