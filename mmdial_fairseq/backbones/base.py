@@ -23,6 +23,7 @@ class Backbone[State](ABC):
     pad: int
     start: int  # the id that decoding begins with
     beams_at_once = 1600  # over all contexts, where memory alone sets a limit
+    shares_beginnings = False  # whether an episode's replies cost less when they follow each other
 
     @abstractmethod
     def encode(self, **source: Any) -> Encoded:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_FREE_FLAGS = "dropout|^max_|^read_captions|^freeze_"  # of the model: they change no weight's shape
+
 
 @dataclass(frozen=True)
 class StartingCheckpoint:
@@ -61,7 +63,7 @@ class StartingCheckpoint:
                 if name not in given:
                     logger.info(f"{flag} {then}, as in {self.path}")
                     now[name] = then
-                elif section == "model" and not re.search("dropout|^max_|^read_captions", name):
+                elif section == "model" and not re.search(_FREE_FLAGS, name):
                     raise InputError(
                         f"{flag} is {now[name]} here, but {then} in {self.path}. Leave that flag "
                         "out, or start afresh in another --save-dir."

@@ -26,6 +26,7 @@ from mmdial_fairseq.text.tokenizers import MAX_TURN_TOKENS
 @dataclass
 class DiscriminatorConfig(EncoderConfig):
     hidden_dim: int = option(512, "width of the layer that joins a token with the image")
+    freeze_encoder: bool = option(False, "keep the text encoder's weights as they start")
 
 
 class Discriminator(DialogModel):
@@ -42,6 +43,9 @@ class Discriminator(DialogModel):
         # One layer on [token, image], in halves so that neither is projected twice.
         self.token_projection = Linear(self.encoder.width, cfg.hidden_dim)
         self.image_projection = VisualProjection(metadata.width(self.needs[0]), cfg.hidden_dim)
+        if metadata.pretrained:  # a random start would be noise that few photos cannot undo
+            torch.nn.init.zeros_(self.image_projection.projection.weight)
+        self.encoder.requires_grad_(not cfg.freeze_encoder)
         self.output = torch.nn.Linear(cfg.hidden_dim, 1)
 
     def examples(self, episodes: Episodes) -> PairDataset:

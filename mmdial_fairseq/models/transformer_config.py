@@ -6,9 +6,10 @@ from typing import Any
 
 from mmdial_fairseq.backbones import post_norm
 from mmdial_fairseq.backbones.base import Backbone
+from mmdial_fairseq.backbones.causal import CausalBackbone
 from mmdial_fairseq.backbones.native import NativeBackbone
 from mmdial_fairseq.backbones.pretrained import ENCODERS, GENERATORS, require_family
-from mmdial_fairseq.backbones.wrapped import CausalBackbone, T5Backbone
+from mmdial_fairseq.backbones.t5 import T5Backbone
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import PretrainedConfig, option, size_option
@@ -63,7 +64,7 @@ class EncoderDecoderConfig(EncoderConfig):
     share_all_embeddings: bool = option(False, "tie the encoder's embeddings to both as well")
     read_captions: bool = option(False, "also read the captions of the reply's image, as text")
     image_dropout: float | None = option(
-        None, "the share of images hidden in training (default: 0, or 0.3 with --pretrained)"
+        None, "the share of images hidden in training (default: 0, or 0.1 with --pretrained)"
     )
 
 

@@ -188,3 +188,12 @@ def test_image_dropout_hides_images_in_training_only():
     seeing, hidden = scores(model, batch), scores(model.train(), batch)
     batch["net_input"]["images"]["objects"] *= 0
     assert torch.equal(hidden, scores(model.eval(), batch)) and not torch.equal(hidden, seeing)
+
+
+def test_image_dropout_hides_an_image_in_all_the_turns_that_show_it():
+    model, seen = tiny_model("coarse_visual", image_dropout=0.5).train(), []
+    model.encoder.fusion.register_forward_pre_hook(lambda _, given: seen.append(given[1].inputs))
+    source = random_replies(episodes=[40]).collater(range(40))["net_input"]
+    model(**source | {"images": {"features": torch.rand(20, 6).repeat_interleave(2, 0)}})
+    shown = seen[0]["features"].any(1)
+    assert torch.equal(shown[::2], shown[1::2]) and 0 < shown.sum() < 40

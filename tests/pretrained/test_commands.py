@@ -115,6 +115,15 @@ def test_a_discriminator_starts_from_a_generators_encoder(trained, data, tmp_pat
     assert len(encoder) > 10 and all(torch.equal(mine[name], theirs[name]) for name in encoder)
 
 
+def test_a_frozen_encoder_stays_as_it_is_while_the_rest_learns(trained, data, tmp_path):
+    start = trained("bert", PAIRS)
+    flags = ("--finetune-from-model", start, "--freeze-encoder --max-update 2 --save-dir", tmp_path)
+    run("fairseq-train", data, TUNE, PAIRS, *flags)
+    before, after = weights(start), weights(tmp_path / "checkpoint_last.pt")
+    changed = {name.split(".")[0] for name in after if not torch.equal(before[name], after[name])}
+    assert changed == {"token_projection", "image_projection", "output"}
+
+
 def test_a_plugins_fusion_on_two_ranks_with_grounding(tiny, small, tmp_path):
     data = small / "data"
     plugin = f"--user-dir {ROOT}/examples/plugin"

@@ -18,7 +18,9 @@ TURNS = ["Do you have a dog on a bike?", "No", "Mine’s a café with a red bus.
 
 def started(arch, name):
     kind = ARCH_MODEL_REGISTRY[arch]
-    data = Metadata("openvidial", numbered_words().vocabulary, {}, {"features": 6}, {})
+    data = Metadata(
+        "openvidial", numbered_words().vocabulary, {}, {"features": 6, "objects": 5}, {}
+    )
     source, metadata = open_pretrained(str(name), kind.families, data)
     model = kind(MODEL_DATACLASS_REGISTRY[arch](), metadata)
     model.load_pretrained(source)
@@ -46,7 +48,7 @@ def their_log_probs(name, model, context, reply):
         whole = torch.tensor([opening + ids(reply)])
         logits = model(torch.tensor([opening + source]), labels=whole).logits[0, len(opening) :]
     else:
-        whole = torch.tensor([[*source, tokenizer.bos_token_id, *ids(reply)]])
+        whole = torch.tensor([[tokenizer.bos_token_id, *source, *ids(reply)]])
         logits = model(whole).logits[0, len(source) : -1]
     return logits.log_softmax(1).gather(1, labels.T)[:, 0]
 

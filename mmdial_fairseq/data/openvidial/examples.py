@@ -5,7 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmdial_fairseq.data.openvidial.pairs import PairDataset
-from mmdial_fairseq.data.openvidial.replies import BackwardDataset, ReplyDataset, Window
+from mmdial_fairseq.data.openvidial.replies import (
+    BackwardDataset,
+    EpisodeReplies,
+    ReplyDataset,
+    Window,
+)
 from mmdial_fairseq.data.openvidial.turns import TurnImages, Turns
 
 
@@ -20,14 +25,17 @@ class Episodes:
     seed: int
     training: bool
 
-    def replies(self, positions: np.ndarray | None = None) -> ReplyDataset:
+    def replies(
+        self, positions: np.ndarray | None = None, *, by_episode: bool = False
+    ) -> ReplyDataset:
         """The turns at `positions`, or all that are replies, each with its context."""
         if positions is None:
             positions = self._replies(self.first_turns)
         seen = self.images.read(positions[:0])
         regions = seen["objects"].size(1) if "objects" in seen else 0
         window = Window(self.max_turns, self.max_positions, regions)
-        return ReplyDataset(self.turns, positions, window, self.images, seed=self._shuffle_seed)
+        kind = EpisodeReplies if by_episode else ReplyDataset
+        return kind(self.turns, positions, window, self.images, seed=self._shuffle_seed)
 
     def previous_turns(self) -> BackwardDataset:
         return BackwardDataset(self.turns, self._replies(False), self._shuffle_seed)

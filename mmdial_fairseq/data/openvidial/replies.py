@@ -148,6 +148,16 @@ class ReplyDataset(TurnDataset):
         return turns.joined(turns.opening[reply], reply), turns.joined(reply, reply + 1)
 
 
+class EpisodeReplies(ReplyDataset):
+    """For a model that reads an episode once for all of its replies."""
+
+    def ordered_indices(self) -> np.ndarray:
+        places = np.arange(len(self.turns.episode_sizes))
+        if self.seed is not None:
+            np.random.default_rng(self.seed).shuffle(places)
+        return np.argsort(places[self.turns.episode[self.positions]], kind="stable")
+
+
 class BackwardDataset(ReplyDataset):
     """The same pairs of turns the other way round: from the reply to the turn before it."""
 

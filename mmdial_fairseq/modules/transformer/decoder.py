@@ -40,6 +40,13 @@ class SearchState:
     ancestry: Tensor  # (B, R, P): 0 for a beam's own tokens, and -inf for the others
     steps: int = 0
 
+    def add_tokens(self, beams: int) -> None:
+        """Give each beam one more token of its own. The layers then add its keys and values."""
+        count, device = len(self.ancestry), self.ancestry.device
+        own = torch.full((beams, beams), -math.inf, device=device).fill_diagonal_(0)
+        before = self.ancestry.expand(count, beams, -1)
+        self.ancestry = torch.cat([before, own.expand(count, -1, -1)], 2)
+
     def follow(self, parents: Tensor) -> None:
         """Let each sentence's beams (B, R) continue those of its current beams."""
         self.ancestry = self.ancestry.take_along_dim(parents[..., None], 1)
@@ -89,8 +96,7 @@ class Decoder(nn.Module):
     def read(self, tokens: Tensor, packing: Packing, encoded: Encoded) -> Tensor:
         """The state (N, D) after each real token of (B, L), for `output` to turn into logits."""
         x = self._embed(tokens[packing.row, packing.column], packing.column)
-        length = packing.mask.size(1)
-        causal = torch.full((1, length, length), -math.inf, device=x.device).triu(1)
+        causal = causal_bias(packing)
         sources, bias = self._project_source(encoded)
         for layer, source in zip(self.layers, sources, strict=True):
             to_past = partial(layer.attention, packing=packing, bias=causal)
@@ -108,10 +114,7 @@ class Decoder(nn.Module):
 
     def advance(self, tokens: Tensor, state: SearchState) -> Tensor:
         """The states (B * R, D) after those tokens."""
-        count, beams = tokens.shape
-        own = torch.full((beams, beams), -math.inf, device=tokens.device).fill_diagonal_(0)
-        before = state.ancestry.expand(count, beams, -1)
-        state.ancestry = torch.cat([before, own.expand(count, -1, -1)], 2)
+        state.add_tokens(tokens.size(1))
         x = self._embed(tokens.flatten(), tokens.new_full((1,), state.steps))
         for number, layer in enumerate(self.layers):
             x = layer(
@@ -134,6 +137,12 @@ class Decoder(nn.Module):
         if rows is None:
             return sources, packing.bias
         return [source.index_select(1, rows) for source in sources], packing.bias[rows]
+
+
+def causal_bias(packing: Packing) -> Tensor:
+    """(1, L, L): hides the later tokens, and with them the padding."""
+    length = packing.mask.size(1)
+    return torch.full((1, length, length), -math.inf, device=packing.mask.device).triu(1)
 
 
 def _step_to_past(attention: SelfAttention, state: SearchState, layer: int, x: Tensor) -> Tensor:

@@ -36,6 +36,11 @@ class Encoded:
         """Repeat or reorder the sequences without copying their states."""
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
+    def padded(self) -> tuple[Tensor, Tensor]:
+        """The states (B, S, D) that each decoded row reads, and their mask."""
+        states, mask = self.packing.pad(self.states), self.packing.mask
+        return (states, mask) if self.rows is None else (states[self.rows], mask[self.rows])
+
 
 class EncoderLayer(nn.Module):
     def __init__(self, size: StackSize) -> None:
@@ -116,7 +121,8 @@ class FusingEncoder(nn.Module):
 def _hide_some(images: dict[str, Tensor], share: float) -> dict[str, Tensor]:
     """Make images missing, so that the model cannot lean on knowing each by heart."""
     first = next(iter(images.values()))
-    kept = torch.rand(len(first), device=first.device) >= share
+    _, image = first.unique_consecutive(dim=0, return_inverse=True)  # turns often share one
+    kept = (torch.rand(len(first), device=first.device) >= share)[image]
     return {name: x * kept.view(-1, *[1] * (x.dim() - 1)) for name, x in images.items()}
 
 

@@ -46,6 +46,10 @@ class Images:
         padded = torch.cat([torch.zeros_like(values[:1]), values])
         return padded.index_select(0, self.index.flatten() + 1).unflatten(0, self.index.shape)
 
+    def to_the_oldest(self) -> Images:
+        """Without the turns before any row's oldest image. In VisDial, only the reply has one."""
+        return Images(self.inputs, self.index[:, : int((self.index >= 0).sum(1).max())])
+
 
 class TurnPositions(Embedding):
     def __init__(self, width: int) -> None:
@@ -112,8 +116,7 @@ class FineFusion(Fusion):
 
     def forward(self, text: Text, images: Images) -> list[Segment]:
         objects = images.inputs["objects"]
-        # In VisDial, only the reply has an image.
-        images = Images(images.inputs, images.index[:, : int((images.index >= 0).sum(1).max())])
+        images = images.to_the_oldest()
         projected = images.per_turn(self.object_projection(objects))  # (B, 1 + J, K, D)
         present = images.per_turn(is_present(objects))  # (B, 1 + J, K)
         positions = self.image_positions(torch.arange(projected.size(1), device=projected.device))

@@ -45,20 +45,22 @@ class Attention(nn.Module):
         nn.init.zeros_(self.output.bias)
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        """(B, H, L, E) queries on (B, H, S, E) keys and values; the bias is (B or 1, L or 1, S)."""
-        bias = bias[:, None].to(queries.dtype)
-        if queries.device.type != "cpu":
-            rate = self.dropout.rate * self.training
-            # Not cuDNN's kernel, which makes a plan for each shape; ours seldom repeat.
-            with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
-                return F.scaled_dot_product_attention(queries, keys, values, bias, rate)
-        # On a CPU, at these lengths, two products are several times faster than the fused kernel.
-        scores = torch.add(bias, queries @ keys.mT, alpha=queries.size(-1) ** -0.5)
-        # torch's bfloat16 softmax is slow on short rows, but halves what training has to keep.
-        weights = (
-            scores.softmax(-1) if scores.requires_grad else at_least_float32(scores).softmax(-1)
-        )
-        return self.dropout(weights.type_as(values)) @ values
+        return attend(queries, keys, values, bias, self.dropout)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, dropout: Dropout) -> Tensor:
+    """(B, H, L, E) queries on (B, H, S, E) keys and values; the bias is (B or 1, L or 1, S)."""
+    bias = bias[:, None].to(queries.dtype)
+    if queries.device.type != "cpu":
+        rate = dropout.rate * dropout.training
+        # Not cuDNN's kernel, which makes a plan for each shape; ours seldom repeat.
+        with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            return F.scaled_dot_product_attention(queries, keys, values, bias, rate)
+    # On a CPU, at these lengths, two products are several times faster than the fused kernel.
+    scores = torch.add(bias, queries @ keys.mT, alpha=queries.size(-1) ** -0.5)
+    # torch's bfloat16 softmax is slow on short rows, but halves what training has to keep.
+    weights = scores.softmax(-1) if scores.requires_grad else at_least_float32(scores).softmax(-1)
+    return dropout(weights.type_as(values)) @ values
 
 
 def _projection(inputs: int, width: int, parts: int) -> Linear:

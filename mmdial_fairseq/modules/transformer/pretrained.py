@@ -16,19 +16,14 @@ VISUAL_GAIN = 10.0
 
 
 class PretrainedInput(FusingEncoder):
-    """The input of a model that has its own layers and positions.
-
-    What is new starts at zero: the positions of turns, and the fusion's projections of images.
-    """
+    """The input of a model that has its own layers and positions. Images start at zero."""
 
     scale: Tensor  # the size of an entry of the word vectors, since a fusion expects about 1
 
-    def __init__(self, words: nn.Embedding, fusion: Fusion, **ids: int) -> None:
+    def __init__(self, words: nn.Embedding, fusion: Fusion, bos: int, **ids: int) -> None:
         super().__init__(words.embedding_dim, **ids)
-        self.words, self.fusion = words, fusion
-        self.turn_positions = TurnPositions(self.width)
+        self.words, self.fusion, self.bos = words, fusion, bos
         self.register_buffer("scale", torch.ones(()))
-        nn.init.zeros_(self.turn_positions.weight)
         for part in fusion.modules():
             if isinstance(part, VisualProjection):
                 part.start_at_zero(VISUAL_GAIN)
@@ -36,26 +31,48 @@ class PretrainedInput(FusingEncoder):
     def measure_words(self) -> None:
         self.scale.copy_(self.words.weight.detach().std())
 
+    def vectors(self, tokens: Tensor, turn: Tensor) -> Tensor:
+        return self.words(tokens) / self.scale
+
+    def transform(self, x: Tensor, packing: Packing) -> Tensor:
+        return x * self.scale
+
+
+class CausalInput(PretrainedInput):
+    """That of a decoder alone. No vector tells how far back it is from the reply."""
+
+    def opening(self, tokens: Tensor) -> Segment:
+        return always(self.words(tokens.new_full((len(tokens), 1), self.bos)) / self.scale)
+
+    def embed_reply(self, tokens: Tensor) -> Tensor:
+        """Rounded as a context's words are, so that the two are equal."""
+        return self.words(tokens) / self.scale * self.scale
+
+
+class EncoderInput(PretrainedInput):
+    """That of an encoder, with positions of turns that start at zero."""
+
+    def __init__(self, words: nn.Embedding, fusion: Fusion, bos: int, **ids: int) -> None:
+        super().__init__(words, fusion, bos, **ids)
+        self.turn_positions = TurnPositions(self.width)
+        nn.init.zeros_(self.turn_positions.weight)
+
     def opening(self, tokens: Tensor) -> Segment:
         """Only an empty context gets one, so that attention has something to attend to."""
         ends = tokens.new_full((len(tokens), 1), self.eos)
         return Segment(self.words(ends) / self.scale, (tokens == self.pad).all(1, keepdim=True))
 
     def vectors(self, tokens: Tensor, turn: Tensor) -> Tensor:
-        return self.words(tokens) / self.scale + self.turn_positions(turn)
-
-    def transform(self, x: Tensor, packing: Packing) -> Tensor:
-        return x * self.scale
+        return super().vectors(tokens, turn) + self.turn_positions(turn)
 
 
-class PostNormEncoder(PretrainedInput):
+class PostNormEncoder(EncoderInput):
     """BERT's, RoBERTa's and BART's encoder, on our packed layers."""
 
     def __init__(
         self, size: StackSize, words: nn.Embedding, fusion: Fusion, bos: int, **ids: int
     ) -> None:
-        super().__init__(words, fusion, **ids)
-        self.bos = bos
+        super().__init__(words, fusion, bos, **ids)
         self.positions = Positions(size)
         self.input_norm = nn.LayerNorm(size.width)
         self.dropout = Dropout(size.dropout)
