@@ -3,7 +3,7 @@
 python -m benchmarks.pretrained DATA [MODEL ...]
 
 Ours runs through fairseq's commands. The peer is a plain loop with fused Adam, on the very same
-batches, which are sorted by length, with no loading and no printing.
+samples, in batches that are sorted by length, with no loading and no printing.
 """
 
 import sys
@@ -52,9 +52,10 @@ def ours(data: Path, name: str, work: Path) -> tuple[float, float, Path, int]:
 
 
 def dataset_of(path: Path, data: Path, split: str):
-    _, task = load_checkpoint(path, data=data, precision="fp32", cpu=True)
+    (model,), task = load_checkpoint(path, data=data, precision="fp32", cpu=True)
     turns = task.turns(split)
-    return task.episodes(turns, task.images(split, turns), training=split == "train").replies()
+    episodes = task.episodes(turns, task.images(split, turns), training=split == "train")
+    return model.examples(episodes)
 
 
 def theirs(data: Path, name: str, path: Path, tokens: int) -> tuple[float, float]:
@@ -92,7 +93,8 @@ def theirs(data: Path, name: str, path: Path, tokens: int) -> tuple[float, float
 
     batches = list(train.batch_by_size(train.ordered_indices(), max_sentences=BATCH))
     np.random.RandomState(2).shuffle(batches)  # as fairseq does, by its seed plus the epoch
-    timed = batches[WARM_UP : WARM_UP + UPDATES]
+    samples = np.concatenate(batches[WARM_UP : WARM_UP + UPDATES])
+    timed = np.split(samples[train.context_sizes[samples].argsort(kind="stable")], UPDATES)
     if sum(int((train.texts(batch)[1] != pad).sum()) for batch in timed) != tokens:
         raise RuntimeError("The peer's batches are not those that fairseq-train took.")
     model.train()

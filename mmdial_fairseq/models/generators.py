@@ -60,7 +60,9 @@ class Generator(DialogModel):
         self.backbone.load(model)
 
     def examples(self, episodes: Episodes) -> ReplyDataset:
-        return episodes.replies(by_episode=self.backbone.shares_beginnings)
+        # Speakers and captions make each reply's context its own from the first token on.
+        alike = episodes.turns.speakers is None and "captions" not in self.needs
+        return episodes.replies(by_episode=alike and self.backbone.shares_beginnings)
 
     def forward(
         self,
