@@ -8,10 +8,11 @@
 set -euo pipefail
 logs=${1:?usage: $0 LOGS WORK} work=${2:?} more=("${@:3}")
 : "${GENERATOR:=facebook/bart-base}" "${ENCODER:=sentence-transformers/all-MiniLM-L6-v2}"
+: "${DECODER:=HuggingFaceTB/SmolLM2-135M-Instruct}"
 : "${BACKBONE:=google/siglip-base-patch16-224}" "${DETECTOR:=facebook/detr-resnet-50}"
 : "${PROMPTED:=HuggingFaceTB/SmolVLM-256M-Instruct}" "${SPLITS:=test unseen}"
-# These suit two cores without bfloat16. On a faster machine, raise UPDATES and set SHARDS=1.
-: "${UPDATES:=250}" "${SHARDS:=4}" # replies are written for one context in SHARDS
+# These suit two cores without bfloat16. On a faster machine, raise the updates and set SHARDS=1.
+: "${UPDATES:=250}" "${DECODER_UPDATES:=330}" "${SHARDS:=4}" # replies are written for one context in SHARDS
 here=$(dirname "$0")
 task=("$work/data" --user-dir mmdial_fairseq --task openvidial --no-progress-bar)
 mkdir -p "$work"
@@ -23,10 +24,11 @@ once() { # OUTPUT COMMAND... runs the command unless WORK/OUTPUT is there
 }
 
 train() { # NAME UPDATES FLAGS...
-    once "$1.log" fairseq-train "${task[@]}" --save-dir "$work/$1" --max-update "$2" "${@:3}" \
+    once "$1.log" fairseq-train "${task[@]}" --save-dir "$work/$1" --max-update "$2" \
         --optimizer adam --weight-decay 0.01 --clip-norm 1 --batch-size 32 --max-src-sent 3 --ignore-speakers \
         --lr-scheduler polynomial_decay --warmup-updates $(($2 / 10)) --total-num-update "$2" \
-        --disable-validation --save-interval-updates 100 --keep-interval-updates 1 --no-epoch-checkpoints "${more[@]}"
+        --disable-validation --save-interval-updates 100 --keep-interval-updates 1 --no-epoch-checkpoints \
+        "${@:3}" "${more[@]}"
 }
 
 once ingest.log mmdial ingest "$logs" "$work/raw" --overwrite
@@ -41,13 +43,20 @@ train NV "$UPDATES" --arch no_visual "${from_text[@]}"
 train CV "$UPDATES" --arch coarse_visual "${from_text[@]}"
 train FV "$UPDATES" --arch fine_visual "${from_text[@]}"
 train backward $(((UPDATES + 1) / 2)) --arch backward_text "${from_text[@]}"
-train discriminator $((24 * UPDATES / 5)) --arch coarse_discriminator --pretrained "$ENCODER" --lr 3e-4 \
-    --criterion negative_sampling --negatives 4
+train discriminator $((16 * UPDATES / 5)) --arch coarse_discriminator --pretrained "$ENCODER" --freeze-encoder \
+    --dropout 0 --lr 2e-3 --batch-size 48 --criterion negative_sampling --negatives 4
+
+# A decoder alone reads whole episodes. Its rate is steady at first, and falls over the last third.
+steady=$((2 * DECODER_UPDATES / 3))
+decoder=(--arch no_visual --pretrained "$DECODER" --max-src-sent 0 --lr 1.5e-4 --batch-size 48 --save-dir "$work/decoder")
+train steady "$steady" "${decoder[@]}" --warmup-updates 10 --power 0
+train decoder "$DECODER_UPDATES" "${decoder[@]}" --warmup-updates "$steady" --reset-lr-scheduler
 
 generate() { # NAME SPLIT FLAGS... writes the lists WORK/NAME.SPLIT$lists, with all of MI's terms
     once "$1.$2.log" fairseq-generate "${task[@]}" --path "$work/CV/checkpoint_last.pt" --gen-subset "$2" \
         --backward-model "$work/backward/checkpoint_last.pt" --discriminator "$work/discriminator/checkpoint_last.pt" \
-        --mi-weights 1,0,0 --max-len-b 40 --num-shards "$SHARDS" --nbest-out "$work/$1.$2.jsonl" --quiet "${@:3}"
+        --mi-terms length --mi-weights 1,0,0,0 --max-len-b 40 --num-shards "$SHARDS" \
+        --nbest-out "$work/$1.$2.jsonl" --quiet "${@:3}"
 }
 
 tests=() samples=() lists=.jsonl
@@ -58,7 +67,7 @@ for split in valid $SPLITS; do
 done
 for split in $SPLITS; do
     tests+=(--test "$work/beam.$split$lists") samples+=(--test "$work/sampled.$split$lists")
-    once "$split.bits" python "$here/bits.py" "$work/data" "$split" "$work"/{NV,CV,FV}/checkpoint_last.pt
+    once "$split.bits" python "$here/bits.py" "$work/data" "$split" "$work"/{NV,CV,FV,decoder}/checkpoint_last.pt
     cat "$work/$split.bits"
 done
 once discriminator.scores fairseq-validate "${task[@]}" --path "$work/discriminator/checkpoint_last.pt" \

@@ -49,7 +49,7 @@ class Generator(DialogModel):
         self.encoder, self.decoder = self.backbone.encoder, self.backbone.decoder  # the weights
         if (names := metadata.extra.get("speakers")) is not None:
             self.encoder.speakers = Speakers(list(map(key_of, names)), self.encoder.width)
-        hidden = 0.1 if metadata.pretrained else 0.0
+        hidden = 0.3 if metadata.pretrained else 0.0
         self.encoder.image_dropout = hidden if cfg.image_dropout is None else cfg.image_dropout
         self.limits = (
             longest_input(cfg.max_source_positions, metadata),

@@ -64,7 +64,7 @@ class EncoderDecoderConfig(EncoderConfig):
     share_all_embeddings: bool = option(False, "tie the encoder's embeddings to both as well")
     read_captions: bool = option(False, "also read the captions of the reply's image, as text")
     image_dropout: float | None = option(
-        None, "the share of images hidden in training (default: 0, or 0.1 with --pretrained)"
+        None, "the share of images hidden in training (default: 0, or 0.3 with --pretrained)"
     )
 
 

@@ -24,12 +24,14 @@ def test_from_chat_logs_to_the_table_and_again_with_nothing_to_do(tiny, tmp_path
         (logs / f"{split}.jsonl").write_text("\n".join(rows))
     folders = {
         "GENERATOR": tiny / "bart",
+        "DECODER": tiny / "llama",
         "ENCODER": tiny / "bert",
         "BACKBONE": tmp_path / "backbone",
         "DETECTOR": tmp_path / "detector",
     }
     variables = {name: str(path) for name, path in folders.items()} | {
         "UPDATES": "1",
+        "DECODER_UPDATES": "2",
         "SPLITS": "unseen",
         "SHARDS": "2",
         "COLUMNS": "200",
@@ -38,8 +40,8 @@ def test_from_chat_logs_to_the_table_and_again_with_nothing_to_do(tiny, tmp_path
 
     printed = script(*recipe, **variables)
 
-    rows = re.findall(r"^(NV|CV|FV|tuned|prompted) +[\d.]+", printed, re.MULTILINE)
-    assert rows == ["NV", "CV", "FV", *["tuned"] * 4, "CV", "prompted"]
+    rows = re.findall(r"^(NV|CV|FV|decoder|tuned|prompted) +[\d.]+", printed, re.MULTILINE)
+    assert rows == ["NV", "CV", "FV", "decoder", *["tuned"] * 4, "CV", "prompted"]
     assert re.search(r"discriminator, unseen: accuracy [\d.]+", printed)
     assert script(*recipe, **variables | {"GENERATOR": "never/loaded"}) == printed
 
