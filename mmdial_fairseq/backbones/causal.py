@@ -87,9 +87,7 @@ class CausalBackbone(WrappedBackbone[CausalSearch]):
         return self.logits(self._run(self.encoder.words(tokens.flatten()), positions, to_past))
 
     def reorder(self, state: CausalSearch, contexts: Tensor | None, parents: Tensor) -> None:
-        if contexts is not None:
-            state.seen.keep(contexts)
-        state.seen.follow(parents)
+        state.seen.reorder(contexts, parents)
 
     def _read(
         self, vectors: Tensor, lengths: Tensor, past: list[Tensor] | None = None
@@ -111,8 +109,7 @@ class CausalBackbone(WrappedBackbone[CausalSearch]):
             return packing.gather(self._attend(queries, spread, bias))
 
         x = vectors[read.nonzero()[packing.row, 0], packing.column]
-        starts = packing.lengths.cumsum(0) - packing.lengths
-        return self._run(x, packing.column, to_past), starts[owners], owners
+        return self._run(x, packing.column, to_past), packing.starts[owners], owners
 
     def _run(self, x: Tensor, positions: Tensor, to_past: Callable[..., Tensor]) -> Tensor:
         output = self.body(

@@ -34,6 +34,4 @@ class NativeBackbone(Backbone[SearchState]):
         return self.decoder.step(tokens, state)
 
     def reorder(self, state: SearchState, contexts: Tensor | None, parents: Tensor) -> None:
-        if contexts is not None:
-            state.keep(contexts)
-        state.follow(parents)
+        state.reorder(contexts, parents)

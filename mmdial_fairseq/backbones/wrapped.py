@@ -19,7 +19,7 @@ class WrappedBackbone[State](Backbone[State]):
     def __init__(self, flags: Any, metadata: Metadata, fusion: type[Fusion]) -> None:
         import transformers
 
-        dropouts = {"dropout_rate": flags.dropout, "attention_dropout": flags.attention_dropout}
+        dropouts = {"dropout_rate": flags.dropout}
         config = transformers.AutoConfig.for_model(**metadata.pretrained["config"] | dropouts)
         self.settings = metadata.pretrained["config"]
         self.body = transformers.AutoModel.from_config(config, dtype=torch.float32)

@@ -47,6 +47,12 @@ class SearchState:
         before = self.ancestry.expand(count, beams, -1)
         self.ancestry = torch.cat([before, own.expand(count, -1, -1)], 2)
 
+    def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
+        """Go on with `sentences` only, or with all. Their new beams continue `parents`."""
+        if sentences is not None:
+            self.keep(sentences)
+        self.follow(parents)
+
     def follow(self, parents: Tensor) -> None:
         """Let each sentence's beams (B, R) continue those of its current beams."""
         self.ancestry = self.ancestry.take_along_dim(parents[..., None], 1)

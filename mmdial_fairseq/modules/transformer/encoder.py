@@ -61,7 +61,7 @@ class ReadoutLayer(EncoderLayer):
         parts = attention.query_key_value(around.norm(x) if around.normalize_before else x)
         queries, keys, values = packing.spread(parts, attention.heads, 3)
         mixed = attention.attend(queries[:, :, :1], keys, values, packing.bias)
-        firsts = packing.lengths.cumsum(0) - packing.lengths
+        firsts = packing.starts
         states = around(x[firsts], lambda _: attention.output(mixed.flatten(1)))
         return x.index_copy(0, firsts, self.around_feed_forward(states, self.feed_forward))
 

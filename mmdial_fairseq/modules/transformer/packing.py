@@ -19,6 +19,11 @@ class Packing:
         self.bias = torch.where(self.mask, 0.0, -math.inf)[:, None]
         self._maps: dict[tuple[int, int], tuple[Tensor, Tensor, Tensor]] = {}
 
+    @property
+    def starts(self) -> Tensor:
+        """(B,): where each sequence begins among the packed tokens."""
+        return self.lengths.cumsum(0) - self.lengths
+
     def spread(self, x: Tensor, heads: int, parts: int = 1) -> Tensor:
         """(N, parts * D) -> (parts, B, H, L, E). Padding holds some other token's values."""
         source, slot, _ = self._map(heads, parts)
