@@ -111,7 +111,8 @@ DiscriminatorOption = Annotated[
 ]
 DualVDOption = Annotated[str | None, Option(help="For VisDial, DualVDs to rerank with, likewise.")]
 TermsOption = Annotated[
-    str | None, Option(help="More terms, as a or a,b: length, frequency, or a --user-dir's.")
+    str | None,
+    Option(help="More terms, as a or a,b: length, frequency, consensus, or a --user-dir's."),
 ]
 WeightsOption = Annotated[
     str | None,

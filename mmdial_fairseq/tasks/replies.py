@@ -62,7 +62,7 @@ class ReplyConfig(DialogConfig):
         None, "discriminator checkpoints to rerank with, as a.pt or a.pt:b.pt"
     )
     mi_terms: str | None = option(
-        None, "more terms to rerank with, as a or a,b: length, frequency, or a --user-dir's"
+        None, "more terms, as a or a,b: length, frequency, consensus, or a --user-dir's"
     )
     mi_weights: str | None = option(
         None,
