@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,7 +37,8 @@ def openvidial_grounding(
         task.require_answers(split)
     donors = from_other_episodes(own.turns.episode, seed=0)
     stores = {name: Reindexed(store, donors) for name, store in own.images.stores.items()}
-    swapped = task.episodes(own.turns, replace(own.images, stores=stores)).replies(own.positions)
+    swapped = copy(own)
+    swapped.images = replace(own.images, stores=stores)
 
     def batch_loss(batch: ReplyBatch) -> torch.Tensor:
         with task.precision.autocast(models[0]):

@@ -11,7 +11,7 @@ from torch import Tensor
 from mmdial_fairseq.backbones.pretrained import GENERATORS
 from mmdial_fairseq.checkpoint.metadata import Metadata
 from mmdial_fairseq.data.openvidial.examples import Episodes
-from mmdial_fairseq.data.openvidial.replies import ReplyDataset
+from mmdial_fairseq.data.openvidial.replies import EpisodeReplies, ReplyDataset, TextOrderedReplies
 from mmdial_fairseq.errors import InputError
 from mmdial_fairseq.models.base import DialogModel
 from mmdial_fairseq.models.transformer_config import (
@@ -62,7 +62,10 @@ class Generator(DialogModel):
     def examples(self, episodes: Episodes) -> ReplyDataset:
         # Speakers and captions make each reply's context its own from the first token on.
         alike = episodes.turns.speakers is None and "captions" not in self.needs
-        return episodes.replies(by_episode=alike and self.backbone.shares_beginnings)
+        if alike and self.backbone.shares_beginnings:
+            return episodes.replies(kind=EpisodeReplies)
+        kind = TextOrderedReplies if self.metadata.pretrained else ReplyDataset
+        return episodes.replies(kind=kind)
 
     def forward(
         self,

@@ -23,6 +23,7 @@ def started(arch, name):
     )
     source, metadata = open_pretrained(str(name), kind.families, data)
     model = kind(MODEL_DATACLASS_REGISTRY[arch](), metadata)
+    model.metadata = metadata
     model.load_pretrained(source)
     return model.eval(), source.float(), metadata.tokenizer
 

@@ -7,7 +7,6 @@ import numpy as np
 from mmdial_fairseq.data.openvidial.pairs import PairDataset
 from mmdial_fairseq.data.openvidial.replies import (
     BackwardDataset,
-    EpisodeReplies,
     ReplyDataset,
     Window,
 )
@@ -26,7 +25,7 @@ class Episodes:
     training: bool
 
     def replies(
-        self, positions: np.ndarray | None = None, *, by_episode: bool = False
+        self, positions: np.ndarray | None = None, kind: type[ReplyDataset] = ReplyDataset
     ) -> ReplyDataset:
         """The turns at `positions`, or all that are replies, each with its context."""
         if positions is None:
@@ -34,7 +33,6 @@ class Episodes:
         seen = self.images.read(positions[:0])
         regions = seen["objects"].size(1) if "objects" in seen else 0
         window = Window(self.max_turns, self.max_positions, regions)
-        kind = EpisodeReplies if by_episode else ReplyDataset
         return kind(self.turns, positions, window, self.images, seed=self._shuffle_seed)
 
     def previous_turns(self) -> BackwardDataset:

@@ -74,11 +74,13 @@ class ReplyDataset(TurnDataset):
 
     def ordered_indices(self) -> np.ndarray:
         """By the size of the context, so that attention has little padding."""
-        run = _RUN if self.window.regions else 1
+        return self._ordered(self.context_sizes, _RUN if self.window.regions else 1)
+
+    def _ordered(self, sizes: np.ndarray, run: int) -> np.ndarray:
         starts = np.arange(0, len(self), run)
         if self.seed is not None:
             np.random.default_rng(self.seed).shuffle(starts)
-        sizes = np.maximum.reduceat(self.context_sizes, np.arange(0, len(self), run))
+        sizes = np.maximum.reduceat(sizes, np.arange(0, len(self), run))
         starts = starts[np.argsort(sizes[starts // run], kind="stable")]
         indices = (starts[:, None] + np.arange(run)).ravel()
         return indices[indices < len(self)]
@@ -146,6 +148,14 @@ class ReplyDataset(TurnDataset):
         turns = Turns.from_episodes(episodes, tokenizer)
         reply = np.cumsum(turns.episode_sizes) - 1
         return turns.joined(turns.opening[reply], reply), turns.joined(reply, reply + 1)
+
+
+class TextOrderedReplies(ReplyDataset):
+    """In NV's order, whatever the images. Beside a pretrained model, objects are cheap to read."""
+
+    def ordered_indices(self) -> np.ndarray:
+        offsets = self.turns.offsets
+        return self._ordered(offsets[self.positions] - offsets[self.first] + self.caption_sizes, 1)
 
 
 class EpisodeReplies(ReplyDataset):

@@ -14,6 +14,7 @@ from mmdial_fairseq.modules.transformer.fusion import (
     Text,
     TurnPositions,
     always,
+    picture_ids,
 )
 from mmdial_fairseq.modules.transformer.layers import (
     FeedForward,
@@ -120,9 +121,8 @@ class FusingEncoder(nn.Module):
 
 def _hide_some(images: dict[str, Tensor], share: float) -> dict[str, Tensor]:
     """Make images missing, so that the model cannot lean on knowing each by heart."""
-    first = next(iter(images.values()))
-    _, image = first.unique_consecutive(dim=0, return_inverse=True)  # turns often share one
-    kept = (torch.rand(len(first), device=first.device) >= share)[image]
+    ids = picture_ids(next(iter(images.values())))
+    kept = (torch.rand(len(ids), device=ids.device) >= share)[ids]
     return {name: x * kept.view(-1, *[1] * (x.dim() - 1)) for name, x in images.items()}
 
 

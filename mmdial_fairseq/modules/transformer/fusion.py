@@ -19,6 +19,8 @@ from mmdial_fairseq.modules.transformer.embeddings import (
 )
 
 MAX_TURNS = 128  # earlier turns share the last position
+# At the learning rates that pretrained layers can bear, a new projection would barely move.
+VISUAL_GAIN = 10.0
 
 
 class Segment(NamedTuple):
@@ -46,9 +48,18 @@ class Images:
         padded = torch.cat([torch.zeros_like(values[:1]), values])
         return padded.index_select(0, self.index.flatten() + 1).unflatten(0, self.index.shape)
 
+    def pictures(self, values: Tensor) -> Tensor:
+        """(B, 1 + J): equal for turns in a row that have equal `values`, and 0 for no image."""
+        return self.per_turn((picture_ids(values) + 1) * is_present(values.flatten(1)))
+
     def to_the_oldest(self) -> Images:
         """Without the turns before any row's oldest image. In VisDial, only the reply has one."""
         return Images(self.inputs, self.index[:, : int((self.index >= 0).sum(1).max())])
+
+
+def picture_ids(values: Tensor) -> Tensor:
+    """(U, ...) -> (U,): counts from 0, and stays the same while turns in a row show one picture."""
+    return values.unique_consecutive(dim=0, return_inverse=True)[1]
 
 
 class TurnPositions(Embedding):
@@ -71,6 +82,12 @@ class Fusion(nn.Module):
     def __init__(self, widths: Mapping[str, int], width: int) -> None:
         """`widths` has the size of each input in `needs`; `width` is the model's."""
         super().__init__()
+
+    def join_pretrained(self) -> None:
+        """Called on a new fusion whose model has learned from text already."""
+        for part in self.modules():
+            if isinstance(part, VisualProjection):
+                part.start_at_zero(VISUAL_GAIN)
 
     def forward(self, text: Text, images: Images) -> list[Segment]:
         return [Segment(text.vectors, text.mask)]
@@ -113,12 +130,20 @@ class FineFusion(Fusion):
         self.object_projection = VisualProjection(widths["objects"], width)
         self.image_positions = TurnPositions(width)
         self.end_of_images = Marker(width)
+        self.reads_repeats = True
+
+    def join_pretrained(self) -> None:
+        """An image that turns in a row show is read once, at the latest of them."""
+        super().join_pretrained()
+        self.reads_repeats = False
 
     def forward(self, text: Text, images: Images) -> list[Segment]:
         objects = images.inputs["objects"]
         images = images.to_the_oldest()
         projected = images.per_turn(self.object_projection(objects))  # (B, 1 + J, K, D)
         present = images.per_turn(is_present(objects))  # (B, 1 + J, K)
+        if not self.reads_repeats:
+            present[:, 1:] &= images.pictures(objects).diff()[..., None] != 0
         positions = self.image_positions(torch.arange(projected.size(1), device=projected.device))
         return [
             Segment((projected + positions[:, None]).flatten(1, 2), present.flatten(1)),

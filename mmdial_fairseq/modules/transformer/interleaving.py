@@ -31,8 +31,7 @@ class Interleaved(Fusion):
         values = images.inputs[self.needs[0]]
         values = values if values.dim() == 3 else values[:, None]  # (U, K, F)
         images = images.to_the_oldest()
-        shown = images.per_turn(values.flatten(1))
-        is_new = (shown != F.pad(shown[:, 1:], (0, 0, 0, 1))).any(2)  # (B, 1 + J)
+        is_new = F.pad(images.pictures(values), (0, 1)).diff() != 0  # (B, 1 + J)
         present = images.per_turn(is_present(values))
         present[..., 0] = True
         projected = images.per_turn(self.projection(values) + self.marker.repeated(1))

@@ -5,14 +5,11 @@ from torch import Tensor, nn
 
 from mmdial_fairseq.modules.dropout import Dropout
 from mmdial_fairseq.modules.transformer.decoder import Decoder
-from mmdial_fairseq.modules.transformer.embeddings import Positions, VisualProjection
+from mmdial_fairseq.modules.transformer.embeddings import Positions
 from mmdial_fairseq.modules.transformer.encoder import EncoderLayer, FusingEncoder
 from mmdial_fairseq.modules.transformer.fusion import Fusion, Segment, TurnPositions, always
 from mmdial_fairseq.modules.transformer.layers import StackSize
 from mmdial_fairseq.modules.transformer.packing import Packing
-
-# At the learning rates that pretrained layers can bear, a new projection would barely move.
-VISUAL_GAIN = 10.0
 
 
 class PretrainedInput(FusingEncoder):
@@ -24,9 +21,7 @@ class PretrainedInput(FusingEncoder):
         super().__init__(words.embedding_dim, **ids)
         self.words, self.fusion, self.bos = words, fusion, bos
         self.register_buffer("scale", torch.ones(()))
-        for part in fusion.modules():
-            if isinstance(part, VisualProjection):
-                part.start_at_zero(VISUAL_GAIN)
+        fusion.join_pretrained()
 
     def measure_words(self) -> None:
         self.scale.copy_(self.words.weight.detach().std())
