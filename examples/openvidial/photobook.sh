@@ -12,7 +12,8 @@ logs=${1:?usage: $0 LOGS WORK} work=${2:?} more=("${@:3}")
 : "${BACKBONE:=google/siglip-base-patch16-224}" "${DETECTOR:=facebook/detr-resnet-50}"
 : "${PROMPTED:=HuggingFaceTB/SmolVLM-256M-Instruct}" "${SPLITS:=test unseen}"
 # These suit two cores without bfloat16. On a faster machine, raise the updates and set SHARDS=1.
-: "${UPDATES:=250}" "${DECODER_UPDATES:=330}" "${SHARDS:=4}" # replies are written for one context in SHARDS
+: "${UPDATES:=250}" "${DECODER_UPDATES:=570}" "${SHARDS:=4}" # replies are written for one context in SHARDS
+: "${MIN_DIST2:=0.3}" # of reranked samples on valid
 here=$(dirname "$0")
 task=("$work/data" --user-dir mmdial_fairseq --task openvidial --no-progress-bar)
 mkdir -p "$work"
@@ -52,29 +53,32 @@ decoder=(--arch no_visual --pretrained "$DECODER" --max-src-sent 0 --lr 1.5e-4 -
 train steady "$steady" "${decoder[@]}" --warmup-updates 10 --power 0
 train decoder "$DECODER_UPDATES" "${decoder[@]}" --warmup-updates "$steady" --reset-lr-scheduler
 
-generate() { # NAME SPLIT FLAGS... writes the lists WORK/NAME.SPLIT$lists, with all of MI's terms
+generate() { # NAME SPLIT FLAGS... writes CV's lists to WORK/NAME.SPLIT$lists
     once "$1.$2.log" fairseq-generate "${task[@]}" --path "$work/CV/checkpoint_last.pt" --gen-subset "$2" \
-        --backward-model "$work/backward/checkpoint_last.pt" --discriminator "$work/discriminator/checkpoint_last.pt" \
-        --mi-terms length --mi-weights 1,0,0,0 --max-len-b 40 --num-shards "$SHARDS" \
+        --discriminator "$work/discriminator/checkpoint_last.pt" --max-len-b 40 --num-shards "$SHARDS" \
         --nbest-out "$work/$1.$2.jsonl" --quiet "${@:3}"
 }
-
-tests=() samples=() lists=.jsonl
+beam=(--beam 5 --backward-model "$work/backward/checkpoint_last.pt" --mi-terms length --mi-weights 1,0,0,0)
+samples=(--beam 10 --nbest 10 --sampling --sampling-topk 10 --mi-terms length,consensus)
+tests=() lists=.jsonl
 ((SHARDS == 1)) || lists=.shard0.jsonl
-for split in valid $SPLITS; do
-    generate beam "$split" --beam 5
-    generate sampled "$split" --beam 5 --nbest 5 --sampling --sampling-topk 10
-done
+
+generate beam valid "${beam[@]}"
+generate sampled valid "${samples[@]}"
+once tuned.txt mmdial tune "$work/sampled.valid$lists" --min-dist2 "$MIN_DIST2"
+read -ra weights < <(tail -1 "$work/tuned.txt")
 for split in $SPLITS; do
-    tests+=(--test "$work/beam.$split$lists") samples+=(--test "$work/sampled.$split$lists")
     once "$split.bits" python "$here/bits.py" "$work/data" "$split" "$work"/{NV,CV,FV,decoder}/checkpoint_last.pt
+    generate beam "$split" "${beam[@]}"
+    generate sampled "$split" "${samples[@]}" "${weights[@]}"
     cat "$work/$split.bits"
+    mmdial score --partial "$work"/{beam,sampled}".$split$lists"
+    tests+=(--test "$work/beam.$split$lists")
 done
+mmdial tune "$work/beam.valid$lists" "${tests[@]}"
 once discriminator.scores fairseq-validate "${task[@]}" --path "$work/discriminator/checkpoint_last.pt" \
     --valid-subset "${SPLITS// /,}"
 sed -nE "s/.*valid on '(\w+)'.* accuracy ([0-9.]+).*/discriminator, \1: accuracy \2/p" "$work/discriminator.scores"
-mmdial tune "$work/beam.valid$lists" "${tests[@]}"
-mmdial tune "$work/sampled.valid$lists" "${samples[@]}"
 
 # On a twelfth of the last split's lists, beside a model that is only prompted.
 once CV.jsonl awk 'NR % 12 == 1' "$work/beam.$split$lists"

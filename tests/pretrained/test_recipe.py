@@ -34,14 +34,17 @@ def test_from_chat_logs_to_the_table_and_again_with_nothing_to_do(tiny, tmp_path
         "DECODER_UPDATES": "2",
         "SPLITS": "unseen",
         "SHARDS": "2",
+        "MIN_DIST2": "0",
         "COLUMNS": "200",
     }
     recipe = ("examples/openvidial/photobook.sh", logs, tmp_path / "work", "--num-workers 0")
 
     printed = script(*recipe, **variables)
 
-    rows = re.findall(r"^(NV|CV|FV|decoder|tuned|prompted) +[\d.]+", printed, re.MULTILINE)
-    assert rows == ["NV", "CV", "FV", "decoder", *["tuned"] * 4, "CV", "prompted"]
+    rows = re.findall(
+        r"^(NV|CV|FV|decoder|sampled|tuned|prompted)\S* +[\d.]+", printed, re.MULTILINE
+    )
+    assert rows == ["NV", "CV", "FV", "decoder", "sampled", "tuned", "tuned", "CV", "prompted"]
     assert re.search(r"discriminator, unseen: accuracy [\d.]+", printed)
     assert script(*recipe, **variables | {"GENERATOR": "never/loaded"}) == printed
 
