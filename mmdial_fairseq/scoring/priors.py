@@ -1,14 +1,13 @@
 """Terms that need no model. They offset likelihood's liking for short and common replies."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import numpy as np
 
-from mmdial_fairseq.metrics.ngrams import word_tokenizer
+from mmdial_fairseq.metrics.ngrams import match_ngrams, word_tokenizer
 from mmdial_fairseq.scoring.scorer import Candidates, Scorer, register_scorer
 from mmdial_fairseq.text.keys import key_of
 
@@ -33,19 +32,12 @@ class Consensus(Scorer):
 
 def agreement(replies: Sequence[str]) -> list[float]:
     """Each reply's mean F1 with the others, over words and pairs of words together."""
-    columns: dict[object, int] = {}
-    rows = []
-    for words in map(word_tokenizer(pretokenized=False), replies):
-        # An n-gram's second use has a column of its own, so a product counts clipped matches.
-        counts = Counter([*words, *pairwise(words)])
-        uses = [(ngram, use) for ngram, count in counts.items() for use in range(count)]
-        rows.append([columns.setdefault(use, len(columns)) for use in uses])
-    has = np.zeros((len(rows), len(columns)))
-    for row, found in zip(has, rows, strict=True):
-        row[found] = 1
-    sizes = has.sum(1)
-    f1 = 2 * (has @ has.T) / np.maximum(sizes[:, None] + sizes, 1)
-    return ((f1.sum(1) - f1.diagonal()) / max(len(rows) - 1, 1)).tolist()
+    count, split = len(replies), word_tokenizer(pretokenized=False)
+    each = [reply for reply in replies for _ in range(count)]
+    statistics = match_ngrams(each, [*replies] * count, split).statistics
+    matched, ours, theirs = statistics[..., :2].sum(2).T.reshape(3, count, count)
+    f1 = 2 * matched / np.maximum(ours + theirs, 1)
+    return ((f1.sum(1) - f1.diagonal()) / max(count - 1, 1)).tolist()
 
 
 @dataclass(frozen=True)
